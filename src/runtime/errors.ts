@@ -1,0 +1,13 @@
+/** A fault that the user can mend. Its message names the cause and the remedy, and is printed without a stack. */
+export class UserError extends Error {
+  constructor(
+    message: string,
+    readonly exitCode = 1,
+  ) {
+    super(message);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
