@@ -1,0 +1,60 @@
+groups:
+  - name: jobgate
+    rules:
+      - alert: JobgateDown
+        expr: absent(jobgate_ledger_runs)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No jobgate replica is being scraped.
+          description: New Jobs run unchecked or are refused, as failurePolicy says, and held Jobs stay held.
+      - alert: JobgateAdmissionErrors
+        expr: sum by (route) (rate(jobgate_admission_errors_total[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: jobgate cannot decide some reviews on {{ $labels.route }}.
+          description: Those requests follow failurePolicy. The log gives the cause.
+      - alert: JobgateAdmissionSlow
+        expr: histogram_quantile(0.99, sum by (le, route) (rate(jobgate_admission_duration_seconds_bucket[5m]))) > 0.9
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The slowest reviews on {{ $labels.route }} take about a second or more.
+          description: Check the latency of the API server, and whether jobgate is short of CPU.
+      - alert: JobgateHoldStuck
+        expr: max(jobgate_oldest_hold_seconds) > 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A Job has been held for over an hour.
+          description: Find it with kubectl get jobs -A -l jobgate.dev/held. Its Events say what it waits for.
+      - alert: JobgateReconcileErrors
+        expr: sum(rate(jobgate_reconcile_errors_total[5m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: jobgate keeps failing to record or release a Job.
+          description: The log names the Job and the cause.
+      - alert: JobgateWatchStale
+        expr: max by (resource) (jobgate_watch_staleness_seconds) > 120
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A jobgate replica has lost its watch of {{ $labels.resource }}.
+          description: Check its RBAC, its NetworkPolicy and the API server.
+      # jobgate renews with ten days left, and cert-manager by default with thirty.
+      - alert: JobgateCertificateExpiring
+        expr: min by (certificate) (jobgate_certificate_expiry_timestamp_seconds) - time() < 3 * 86400
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of jobgate expires within three days.
+          description: Renewal is failing. Read the log of jobgate, or of whatever issues the mounted certificate.

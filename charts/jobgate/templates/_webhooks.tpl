@@ -1,0 +1,53 @@
+{{- define "jobgate.webhookMetadata" -}}
+name: jobgate
+labels:
+  {{- include "jobgate.labels" . | nindent 2 }}
+{{- if .Values.certManager.enabled }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/jobgate-tls
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ path). */}}
+{{- define "jobgate.webhookClient" -}}
+{{- $ := index . 0 }}
+{{- $path := index . 1 -}}
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+clientConfig:
+  {{- if $.Values.webhook.url }}
+  url: {{ print (trimSuffix "/" $.Values.webhook.url) $path | quote }}
+  {{- else }}
+  service:
+    name: jobgate
+    namespace: {{ $.Release.Namespace | quote }}
+    port: {{ $.Values.service.port }}
+    path: {{ $path }}
+  {{- end }}
+  {{- with $.Values.tls.caBundle }}
+  caBundle: {{ b64enc . }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes a list of operations. */}}
+{{- define "jobgate.jobRules" -}}
+rules:
+  - apiGroups: [batch]
+    apiVersions: [v1]
+    resources: [jobs]
+    operations: {{ toJson . }}
+    scope: Namespaced
+objectSelector:
+  matchExpressions:
+    - key: jobgate.dev/ignore
+      operator: NotIn
+      values: ['true']
+{{- end }}
+
+{{/* Takes the CEL variable that holds the Job. */}}
+{{- define "jobgate.notFromCronJob" -}}
+- name: not-from-a-cronjob
+  expression: >-
+    !{{ . }}.metadata.?ownerReferences.orValue([]).exists(owner,
+    owner.kind == 'CronJob' && owner.?controller.orValue(false))
+{{- end }}

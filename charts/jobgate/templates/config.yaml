@@ -1,0 +1,20 @@
+{{- $config := dict
+  "failurePolicy" .Values.failurePolicy
+  "readSecrets" .Values.rbac.readSecrets
+  "replace" .Values.replace.enabled
+  "argoCdLabelTracking" .Values.argoCd.labelTracking
+  "historyPerSeries" .Values.history.perSeries
+  "historyMaxAgeDays" (float64 .Values.history.maxAgeDays)
+  "finishedJobMaxAgeDays" (float64 .Values.finishedJobs.maxAgeDays)
+-}}
+# The server watches this, so a change needs no restart.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: jobgate-config
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+data:
+  config.json: |
+    {{- toPrettyJson $config | nindent 4 }}

@@ -1,0 +1,94 @@
+{{- if not .Values.webhook.url }}
+{{- $tlsSecret := include "jobgate.tlsSecret" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: jobgate
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      {{- include "jobgate.serverSelector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "jobgate.podLabels" (list . "server") | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "jobgate.podSettings" . | nindent 6 }}
+      # The delay, then the longest that the API server waits for a review.
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 30 }}
+      topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "jobgate.serverSelector" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      containers:
+        - name: jobgate
+          {{- include "jobgate.containerSettings" . | nindent 10 }}
+          args:
+            - serve
+            - --namespace={{ .Release.Namespace }}
+            - --host=0.0.0.0
+            - --port=8443
+            - --metrics-port=9090
+            - --log-level={{ .Values.logLevel }}
+            - --shutdown-delay={{ .Values.shutdownDelaySeconds }}
+            {{- if $tlsSecret }}
+            - --tls-cert-file=/etc/jobgate/tls/tls.crt
+            - --tls-key-file=/etc/jobgate/tls/tls.key
+            {{- end }}
+          ports:
+            - name: webhook
+              containerPort: 8443
+            - name: metrics
+              containerPort: 9090
+          startupProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+            periodSeconds: 5
+            timeoutSeconds: 3
+          {{- if $tlsSecret }}
+          volumeMounts:
+            - name: tls
+              mountPath: /etc/jobgate/tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ $tlsSecret | quote }}
+          {{- end }}
+{{- end }}

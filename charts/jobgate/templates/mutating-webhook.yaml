@@ -1,0 +1,24 @@
+# The server adds a second entry, trusted.jobgate.dev, whose path is a secret and so cannot be rendered.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "jobgate.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: mutate.jobgate.dev
+    failurePolicy: {{ .Values.failurePolicy }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    # A later webhook may rewrite the pod template, which changes the version.
+    reinvocationPolicy: IfNeeded
+    {{- include "jobgate.webhookClient" (list . "/mutate") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
+    {{- include "jobgate.jobRules" (list "CREATE" "UPDATE") | nindent 4 }}
+    matchConditions:
+      {{- include "jobgate.notFromCronJob" "object" | nindent 6 }}
+      - name: not-an-update-by-jobgate
+        expression: request.operation != 'UPDATE' || request.userInfo.username != '{{ include "jobgate.user" . }}'
+      # Finalizers must come off even while jobgate is down.
+      - name: not-being-deleted
+        expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+      # The object selector also matches on the old object. Adding the label must work while jobgate is down.
+      - name: not-ignored
+        expression: object.metadata.?labels[?'jobgate.dev/ignore'].orValue('') != 'true'

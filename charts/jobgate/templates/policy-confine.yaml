@@ -1,0 +1,75 @@
+# RBAC cannot select namespaces by label, so this narrows the writes that the ClusterRole grants.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobgate-confine
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs, jobs/status]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: ['']
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [DELETE]
+  matchConditions:
+    - name: by-jobgate
+      expression: request.userInfo.username == '{{ include "jobgate.user" . }}'
+  variables:
+    - name: enforced
+      expression: >-
+        !(request.namespace in {{ include "jobgate.excludedNamespaces" . }}) &&
+        has(namespaceObject.metadata.labels) && 'jobgate.dev/mode' in namespaceObject.metadata.labels &&
+        namespaceObject.metadata.labels['jobgate.dev/mode'] == 'enforce'
+    - name: before
+      expression: dyn(oldObject)
+    - name: after
+      expression: dyn(object)
+    - name: plainUpdate
+      expression: >-
+        request.operation == 'UPDATE' && request.?subResource.orValue('') == '' &&
+        variables.after.metadata.?ownerReferences == variables.before.metadata.?ownerReferences &&
+        variables.after.metadata.?finalizers == variables.before.metadata.?finalizers
+    {{- range $name, $path := dict "Spec" "spec" "Labels" "metadata.?labels.orValue({})" "Annotations" "metadata.?annotations.orValue({})" }}
+    - name: changed{{ $name }}
+      expression: >-
+        variables.after.{{ $path }}.filter(key,
+        variables.after.{{ $path }}[?key] != variables.before.{{ $path }}[?key]) +
+        variables.before.{{ $path }}.filter(key, !(key in variables.after.{{ $path }}))
+    {{- end }}
+    # A hold must be released after its namespace has left enforce.
+    - name: releasesHold
+      expression: >-
+        variables.plainUpdate && 'jobgate.dev/held' in variables.before.metadata.?labels.orValue({}) &&
+        variables.changedSpec.all(key, key == 'parallelism') &&
+        (variables.changedLabels + variables.changedAnnotations).all(key, key.startsWith('jobgate.dev/'))
+    # And jobgate then gives up its ownership of parallelism, in managedFields.
+    - name: changesNothing
+      expression: >-
+        variables.plainUpdate &&
+        size(variables.changedSpec + variables.changedLabels + variables.changedAnnotations) == 0
+  validations:
+    - expression: variables.enforced || variables.releasesHold || variables.changesNothing
+      reason: Forbidden
+      message: jobgate may change Jobs and pods only in namespaces labelled jobgate.dev/mode=enforce
+    - expression: >-
+        request.resource.resource != 'pods' ||
+        variables.before.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.apiVersion == 'batch/v1' && owner.kind == 'Job' && owner.?controller.orValue(false))
+      reason: Forbidden
+      message: jobgate may delete only the pods of Jobs
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobgate-confine
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+spec:
+  policyName: jobgate-confine
+  validationActions: [Deny]

@@ -1,0 +1,28 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobgate-view
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+  - apiGroups: [jobgate.dev]
+    resources: [jobruns, jobpolicies]
+    verbs: [get, list, watch]
+---
+# Whoever could write a JobRun could have a Job skipped, so users may only delete one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobgate-edit
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+    rbac.authorization.k8s.io/aggregate-to-admin: 'true'
+rules:
+  - apiGroups: [jobgate.dev]
+    resources: [jobruns]
+    verbs: [get, list, watch, delete, deletecollection]
+  - apiGroups: [jobgate.dev]
+    resources: [jobpolicies]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]

@@ -1,0 +1,48 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "jobgate.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: validate.jobgate.dev
+    failurePolicy: {{ .Values.failurePolicy }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "jobgate.webhookClient" (list . "/validate") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
+    {{- include "jobgate.jobRules" (list "CREATE") | nindent 4 }}
+    matchConditions:
+      {{- include "jobgate.notFromCronJob" "object" | nindent 6 }}
+
+  # Audit mode refuses nothing, even while jobgate is down.
+  - name: audit.jobgate.dev
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    {{- include "jobgate.webhookClient" (list . "/audit") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "audit") | nindent 4 }}
+    {{- include "jobgate.jobRules" (list "CREATE") | nindent 4 }}
+    matchConditions:
+      {{- include "jobgate.notFromCronJob" "object" | nindent 6 }}
+
+  # Records the outcome of a Job that is deleted as soon as it finishes. It never blocks a deletion.
+  - name: delete.jobgate.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    {{- include "jobgate.webhookClient" (list . "/validate") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "enforce" "audit") | nindent 4 }}
+    {{- include "jobgate.jobRules" (list "DELETE") | nindent 4 }}
+    matchConditions:
+      {{- include "jobgate.notFromCronJob" "oldObject" | nindent 6 }}
+      - name: not-by-jobgate
+        expression: request.userInfo.username != '{{ include "jobgate.user" . }}'
+
+  # Only tells the server that its cache of policies is about to be stale.
+  - name: policies.jobgate.dev
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    {{- include "jobgate.webhookClient" (list . "/validate") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "enforce" "audit") | nindent 4 }}
+    rules:
+      - apiGroups: [jobgate.dev]
+        apiVersions: [v1]
+        resources: [jobpolicies]
+        operations: [CREATE, UPDATE, DELETE]
+        scope: Namespaced

@@ -1,0 +1,117 @@
+image:
+  # No image is published. Build the Dockerfile, push it, and name it here.
+  repository: jobgate
+  # Default: the chart's appVersion.
+  tag: ''
+  # sha256:... Takes the place of the tag.
+  digest: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# What happens to a new Job in an enforce namespace when jobgate cannot answer: Ignore runs it, Fail refuses it.
+failurePolicy: Ignore
+
+rbac:
+  # Lets jobgate get (never list) the Secrets that a Job consumes. Without it, such a Job is never skipped.
+  readSecrets: true
+
+replace:
+  # Replace a finished Job when an update changes an immutable field. Needs the right to create Jobs.
+  enabled: true
+
+argoCd:
+  # Set this if Argo CD tracks resources by the label app.kubernetes.io/instance, so that Jobs do not inherit it.
+  labelTracking: false
+
+history:
+  # JobRuns kept for each series.
+  perSeries: 50
+  # Days that a JobRun is kept after it last ran or matched.
+  maxAgeDays: 365
+
+finishedJobs:
+  # Days after which a completed Job that lost its TTL, and that no deployer manages, is deleted.
+  maxAgeDays: 30
+
+webhook:
+  # Base URL of a jobgate that runs outside the cluster. The chart then renders no Deployment, Service or PDB.
+  url: ''
+  timeoutSeconds: 10
+
+service:
+  port: 443
+
+# By default jobgate issues and rotates its own certificates. Set certManager or tls to mount a pair instead.
+certManager:
+  enabled: false
+  # An issuer that fills in ca.crt, such as {name: internal-ca, kind: ClusterIssuer}. Default: a CA of the chart's own.
+  issuerRef: {}
+tls:
+  # A kubernetes.io/tls Secret for jobgate.<namespace>.svc.
+  existingSecret: ''
+  # The PEM certificates that verify the mounted pair.
+  caBundle: ''
+
+replicaCount: 2
+logLevel: info
+# How long a stopping replica keeps answering, so that the Service drops it first.
+shutdownDelaySeconds: 5
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 384Mi
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ''
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Default: spread over nodes and zones where the scheduler can.
+topologySpreadConstraints: []
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+uninstallHook:
+  # Runs `jobgate uninstall` before the release is deleted, so that no Job stays held.
+  enabled: true
+  activeDeadlineSeconds: 180
+
+networkPolicy:
+  enabled: false
+  # Each list holds NetworkPolicy peers. An empty one allows any address.
+  webhookFrom: []
+  metricsFrom: []
+  apiServerTo: []
+  apiServerPorts: [443, 6443]
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: '1'
