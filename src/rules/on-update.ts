@@ -1,0 +1,71 @@
+import { argoApplicationOf } from './classify.js';
+import type { Job, StringMap } from './job.js';
+import {
+  ARGO_HOOK,
+  GUARD_LABEL,
+  HELD_LABEL,
+  HELD_PARALLELISM_ANNOTATION,
+  IGNORE_LABEL,
+  MARK_ANNOTATIONS,
+  MARK_LABELS,
+  STAMP_ANNOTATION,
+} from './names.js';
+import type { Settings } from './setting-values.js';
+import { heldParallelismOf, readStamp, without, type Stamp } from './stamp.js';
+
+function withMarksOf(old: StringMap | undefined, sent: StringMap | undefined, marks: readonly string[]): StringMap {
+  const kept = Object.entries(old ?? {}).filter(([key]) => marks.includes(key));
+  return { ...without(sent, marks), ...Object.fromEntries(kept) };
+}
+
+/** Puts back the added keys that the update drops. Returns those still jobgate's: a changed one is the sender's now. */
+function restoreAdded(added: string[], old: StringMap | undefined, updated: StringMap): string[] {
+  return added.filter((key) => old?.[key] !== undefined && (updated[key] ??= old[key]) === old[key]);
+}
+
+/** An update with jobgate's marks, and the keys that it added, as they were. */
+export function withMarksKept(old: Job, sent: Job): Job {
+  const labels = withMarksOf(old.metadata.labels, sent.metadata.labels, MARK_LABELS);
+  let annotations = withMarksOf(old.metadata.annotations, sent.metadata.annotations, MARK_ANNOTATIONS);
+  const stamp = readStamp(old);
+  if (stamp) {
+    stamp.labels = restoreAdded(stamp.labels, old.metadata.labels, labels);
+    stamp.annotations = restoreAdded(stamp.annotations, old.metadata.annotations, annotations);
+    // When Argo CD takes a Job over, a hook annotation that is not in its manifest would hide the Job from it.
+    const takenOver = argoApplicationOf(sent, 'Job') !== undefined && argoApplicationOf(old, 'Job') === undefined;
+    if (takenOver && stamp.annotations.includes(ARGO_HOOK)) {
+      annotations = without(annotations, stamp.annotations);
+      stamp.annotations = [];
+    }
+    annotations[STAMP_ANNOTATION] = JSON.stringify(stamp);
+  }
+  return { ...sent, metadata: { ...sent.metadata, labels, annotations } };
+}
+
+/** Takes the result of `withMarksKept`. Keeps the TTL off or guarded, and a hold in place. */
+export function updatedJob(old: Job, marked: Job, ttl: Settings['ttl']): Job {
+  const stamp: Stamp | undefined = readStamp(marked);
+  if (!stamp) return marked;
+  const labels = without(marked.metadata.labels, [GUARD_LABEL]);
+  const annotations = { ...marked.metadata.annotations };
+  const spec = { ...marked.spec };
+  const ignored = labels[IGNORE_LABEL] === 'true';
+
+  const ttlSeconds = spec.ttlSecondsAfterFinished ?? -1;
+  if (ttlSeconds >= 0 && !ignored) {
+    stamp.ttlSeconds = ttl === 'remove' ? ttlSeconds : undefined;
+    if (ttl === 'remove') delete spec.ttlSecondsAfterFinished;
+    if (ttl === 'guard') labels[GUARD_LABEL] = 'true';
+    annotations[STAMP_ANNOTATION] = JSON.stringify(stamp);
+  }
+
+  const heldParallelism = heldParallelismOf(old);
+  if (heldParallelism !== undefined && !ignored && (spec.parallelism ?? 1) >= 0) {
+    annotations[HELD_PARALLELISM_ANNOTATION] = String(
+      spec.parallelism === 0 ? heldParallelism : (spec.parallelism ?? 1),
+    );
+    labels[HELD_LABEL] = 'true';
+    spec.parallelism = 0;
+  }
+  return { ...marked, metadata: { ...marked.metadata, labels, annotations }, spec };
+}

@@ -1,0 +1,56 @@
+import { classify, ROW, rowOf, type Sender } from './classify.js';
+import { isHook } from './hooks.js';
+import { controllerOf, type Job, type StringMap } from './job.js';
+import { inheritedLabels } from './labels.js';
+import { ARGO_HOOK, IGNORE_LABEL, PREFIX } from './names.js';
+import { missingArgoAnnotations } from './on-create.js';
+import { planJob } from './plan.js';
+import type { JobPolicy } from './policy.js';
+
+export interface RenderEdits {
+  /** The keys to add. */
+  labels: StringMap;
+  annotations: StringMap;
+  removeTtl: boolean;
+  errors: string[];
+  warnings: string[];
+}
+
+export interface RenderOptions {
+  /** Who will send the result. */
+  sender?: Sender;
+  policies: readonly JobPolicy[];
+  argoCdLabelTracking?: boolean;
+}
+
+/** A file seldom shows who will send it. Argo CD is who honours the hook, and its `on-change` skips less than `once`. */
+function likelySender(job: Job): Sender {
+  const { sender } = classify(job);
+  return sender === 'other' && !controllerOf(job) ? 'argo-cd' : sender;
+}
+
+/** The patches for a manifest, before any deployer has seen it. */
+export function renderEdits(job: Job, options: RenderOptions): RenderEdits {
+  const sender = options.sender ?? likelySender(job);
+  const origin = { row: rowOf(job, sender), sender };
+  const { settings, sources, errors, warnings } = planJob(job, { policies: options.policies, origin });
+  if (origin.row === ROW.untouched || job.metadata.labels?.[IGNORE_LABEL] === 'true') {
+    return { labels: {}, annotations: {}, removeTtl: false, errors: [], warnings: [] };
+  }
+
+  // In the manifest the annotation makes a real hook, so what would harm Argo CD's live Job is right here.
+  const phase = origin.row === ROW.argoJob && !sources['argo-hook'] ? 'PostSync' : settings['argo-hook'];
+  const annotations = missingArgoAnnotations(job, phase);
+  if (ARGO_HOOK in annotations) {
+    // A hook in the manifest is row 2, so the defaults of the Job's present row are written out.
+    if (!sources.run) annotations[`${PREFIX}run`] = settings.run;
+    if (!sources.replace && !isHook(job)) annotations[`${PREFIX}replace`] = String(settings.replace);
+  }
+
+  // The API server gives a Job without labels all of its template's, and `job-name`. Adding any would stop that.
+  const hasLabels = Object.keys(job.metadata.labels ?? {}).length > 0;
+  const labels = hasLabels ? inheritedLabels(job, options.argoCdLabelTracking ?? false) : {};
+  const hasTtl = typeof job.spec.ttlSecondsAfterFinished === 'number';
+  const removeTtl = hasTtl && (settings.ttl === 'remove' || (settings.ttl === 'guard' && !sources.ttl));
+  return { labels, annotations, removeTtl, errors, warnings };
+}

@@ -1,0 +1,129 @@
+/** The settings, and how each is written. */
+
+export const BINDABLE_KINDS = {
+  pvc: 'PersistentVolumeClaim',
+  persistentvolumeclaim: 'PersistentVolumeClaim',
+  configmap: 'ConfigMap',
+  secret: 'Secret',
+  service: 'Service',
+  statefulset: 'StatefulSet',
+  deployment: 'Deployment',
+} as const;
+
+export interface Reference<Kind extends string> {
+  kind: Kind;
+  name: string;
+}
+export type Binding = Reference<(typeof BINDABLE_KINDS)[keyof typeof BINDABLE_KINDS]>;
+export type Prerequisite = Reference<'crd' | 'job'>;
+export type IgnoredField = Reference<'label' | 'annotation' | 'env'>;
+
+export interface Settings {
+  run: 'once' | 'on-change' | 'always' | 'never';
+  'on-duplicate': 'reject' | 'skip';
+  version: string | undefined;
+  series: string;
+  'ignore-fields': IgnoredField[];
+  'bound-to': Binding[];
+  'wait-for': Prerequisite[];
+  'wait-timeout': { text: string; ms: number };
+  ttl: 'remove' | 'guard' | 'keep';
+  /** A phase, `none`, or the phases of a Helm hook. */
+  'argo-hook': string;
+  replace: boolean;
+}
+export type SettingKey = keyof Settings;
+
+interface Syntax<T> {
+  /** The field of a JobPolicy's `spec.settings`. */
+  field: string;
+  expected: string;
+  parse(text: string): T | undefined;
+}
+
+const MAX_TEXT_LENGTH = 253;
+const MAX_LIST_LENGTH = 32;
+const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
+
+function oneOf<T extends string>(field: string, ...values: T[]): Syntax<T> {
+  return { field, expected: `one of ${values.join(', ')}`, parse: (text) => values.find((v) => v === text.trim()) };
+}
+
+/** A comma-separated list of `<kind>/<name>`. */
+function references<Kind extends string>(
+  kinds: Record<string, Kind>,
+  isValid: (reference: Reference<Kind>) => boolean,
+): (text: string) => Reference<Kind>[] | undefined {
+  return (text) => {
+    const items = [...new Set(text.split(/[,\n]/).map((item) => item.trim()))].filter((item) => item !== '');
+    const parsed = items.flatMap((item) => {
+      const [, prefix = '', name = ''] = /^([a-z]+)\/(.+)$/.exec(item) ?? [];
+      const reference = Object.hasOwn(kinds, prefix) ? { kind: kinds[prefix]!, name } : undefined;
+      return reference && isValid(reference) ? [reference] : [];
+    });
+    return parsed.length === items.length && items.length <= MAX_LIST_LENGTH ? parsed : undefined;
+  };
+}
+
+function parseDuration(raw: string): Settings['wait-timeout'] | undefined {
+  const text = raw.trim();
+  const [, hours = 0, minutes = 0, seconds = 0] = /^(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?$/.exec(text) ?? [];
+  const ms = ((Number(hours) * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000;
+  return ms > 0 ? { text, ms } : undefined;
+}
+
+export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
+  run: oneOf('run', 'once', 'on-change', 'always', 'never'),
+  'on-duplicate': oneOf('onDuplicate', 'reject', 'skip'),
+  // An empty text is nearly always a template value that was not set, and would pin the Job for ever.
+  version: {
+    field: 'version',
+    expected: 'a text that is not empty, such as "1.4.2"',
+    parse: (text) => (text.trim() === '' ? undefined : text),
+  },
+  series: {
+    field: 'series',
+    expected: `a text of 1 to ${MAX_TEXT_LENGTH} characters, such as "db-migrate"`,
+    parse: (text) => (text.trim() === '' || text.length > MAX_TEXT_LENGTH ? undefined : text),
+  },
+  'ignore-fields': {
+    field: 'ignoreFields',
+    expected: `up to ${MAX_LIST_LENGTH} of label/KEY, annotation/KEY and env/NAME, such as "annotation/rollme, env/BUILD_ID"`,
+    parse: references({ label: 'label', annotation: 'annotation', env: 'env' }, ({ name }) =>
+      /^[\w./-]{1,317}$/.test(name),
+    ),
+  },
+  'bound-to': {
+    field: 'boundTo',
+    expected: `up to ${MAX_LIST_LENGTH} of KIND/NAME, where KIND is pvc, configmap, secret, service, statefulset or deployment, such as "pvc/data-db-0"`,
+    parse: references(BINDABLE_KINDS, ({ name }) => OBJECT_NAME.test(name)),
+  },
+  'wait-for': {
+    field: 'waitFor',
+    expected: `up to ${MAX_LIST_LENGTH} of crd/PLURAL.GROUP and job/NAME, such as "crd/widgets.example.com, job/db-init"`,
+    parse: references(
+      { crd: 'crd', job: 'job' },
+      ({ kind, name }) => OBJECT_NAME.test(name) && (kind === 'job' || name.split('.').length > 2),
+    ),
+  },
+  'wait-timeout': {
+    field: 'waitTimeout',
+    expected: 'a duration above zero in h, m and s, such as "90s", "5m" or "1h30m"',
+    parse: parseDuration,
+  },
+  ttl: oneOf('ttl', 'remove', 'guard', 'keep'),
+  'argo-hook': oneOf('argoHook', 'PreSync', 'Sync', 'PostSync', 'none'),
+  replace: {
+    field: 'replace',
+    expected: 'one of true, false',
+    parse: (text) => (['true', 'false'].includes(text.trim()) ? text.trim() === 'true' : undefined),
+  },
+};
+
+export const SETTING_KEYS = Object.keys(SYNTAX) as SettingKey[];
+
+/** A setting's value, as an annotation would hold it. */
+export function formatSetting(value: Settings[SettingKey]): string {
+  if (Array.isArray(value)) return value.map(({ kind, name }) => `${kind.toLowerCase()}/${name}`).join(', ');
+  return typeof value === 'object' ? value.text : String(value ?? '');
+}
