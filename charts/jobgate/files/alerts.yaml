@@ -49,12 +49,12 @@ groups:
         annotations:
           summary: A jobgate replica has lost its watch of {{ $labels.resource }}.
           description: Check its RBAC, its NetworkPolicy and the API server.
-      # jobgate renews with ten days left, and cert-manager by default with thirty.
+      # jobgate renews its one-day certificate with twelve hours left.
       - alert: JobgateCertificateExpiring
-        expr: min by (certificate) (jobgate_certificate_expiry_timestamp_seconds) - time() < 3 * 86400
+        expr: min by (certificate) (jobgate_certificate_expiry_timestamp_seconds) - time() < 8 * 3600
         for: 15m
         labels:
           severity: critical
         annotations:
-          summary: The {{ $labels.certificate }} certificate of jobgate expires within three days.
+          summary: The {{ $labels.certificate }} certificate of jobgate expires within eight hours.
           description: Renewal is failing. Read the log of jobgate, or of whatever issues the mounted certificate.

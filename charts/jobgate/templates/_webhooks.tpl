@@ -2,9 +2,13 @@
 name: jobgate
 labels:
   {{- include "jobgate.labels" . | nindent 2 }}
-{{- if .Values.certManager.enabled }}
+{{- if or .Values.certManager.enabled .Values.tls.caBundle }}
 annotations:
+  # Stops replicas that issue their own certificates, left from the revision before, from overwriting the caBundle.
+  jobgate.dev/ca-bundle: external
+  {{- if .Values.certManager.enabled }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/jobgate-tls
+  {{- end }}
 {{- end }}
 {{- end }}
 

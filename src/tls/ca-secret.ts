@@ -1,0 +1,70 @@
+import { find, type KubeApi } from '../cluster/api.js';
+import { SECRETS } from '../cluster/resources.js';
+import type { KubeObject } from '../rules/job.js';
+import { CA_SECRET } from '../rules/names.js';
+import type { Logger } from '../runtime/logger.js';
+import { CA_LIFETIME_MS, founded, parseAuthority, pruned, rotated, type Authority } from './authority.js';
+import { issueAuthority } from './issue.js';
+import { ageReason } from './renewal.js';
+import type { KeyPair } from './source.js';
+
+/** An operator's request, on the Secret. The write that carries it out also removes it. */
+export const ROTATE_ANNOTATION = 'jobgate.dev/rotate';
+const REQUESTS = ['serving', 'ca', 'drop-old'];
+const DATA_KEY = 'authority.json';
+
+interface Secret extends KubeObject {
+  data?: Record<string, string>;
+}
+
+export interface CaSecret {
+  /** Reads the CA afresh, and creates or rotates it if due. Fails with 409 if another replica got there first. */
+  sync(stillTrusted: readonly string[]): Promise<Authority>;
+}
+
+export function createCaSecret(deps: { api: KubeApi; namespace: string; log: Logger; nowMs: () => number }): CaSecret {
+  const { api, namespace, log, nowMs } = deps;
+  const target = { resource: SECRETS, namespace };
+  const newSigner = (): Promise<KeyPair> => issueAuthority({ nowMs: nowMs(), lifetimeMs: CA_LIFETIME_MS });
+
+  async function advance(authority: Authority, request: string | undefined): Promise<Authority> {
+    if (request === 'serving') return { ...authority, generation: authority.generation + 1 };
+    if (request === 'drop-old') return { ...authority, retired: [] };
+    if (request === 'ca' || ageReason(authority.signer.cert, nowMs())) {
+      return rotated(authority, await newSigner(), nowMs());
+    }
+    return pruned(authority, nowMs());
+  }
+
+  async function store(authority: Authority, secret: Secret | undefined): Promise<void> {
+    const data = { ...secret?.data, [DATA_KEY]: Buffer.from(JSON.stringify(authority)).toString('base64') };
+    if (secret) {
+      const { [ROTATE_ANNOTATION]: done, ...annotations } = secret.metadata.annotations ?? {};
+      const body = { ...secret, metadata: { ...secret.metadata, annotations }, data };
+      await api.send({ method: 'PUT', ...target, name: CA_SECRET, body });
+    } else {
+      const metadata = { name: CA_SECRET, labels: { 'app.kubernetes.io/name': 'jobgate' } };
+      await api.send({ method: 'POST', ...target, body: { apiVersion: 'v1', kind: 'Secret', metadata, data } });
+    }
+  }
+
+  return {
+    async sync(stillTrusted) {
+      const secret = await find<Secret>(api, { ...target, name: CA_SECRET });
+      const request = secret?.metadata.annotations?.[ROTATE_ANNOTATION];
+      const stored = parseAuthority(Buffer.from(secret?.data?.[DATA_KEY] ?? '', 'base64').toString());
+      const next = stored ? await advance(stored, request) : founded(await newSigner(), stillTrusted, nowMs());
+      if (next === stored && request === undefined) return stored;
+
+      await store(next, secret);
+      if (request !== undefined && !REQUESTS.includes(request)) {
+        log.warn({ value: request }, `ignored ${ROTATE_ANNOTATION}: the valid values are ${REQUESTS.join(', ')}`);
+      } else if (stored) {
+        log.info({ request, retired: next.retired.length }, 'updated the CA');
+      } else {
+        log.info({ reason: secret ? 'damaged' : 'missing', retired: next.retired.length }, 'created a CA');
+      }
+      return next;
+    },
+  };
+}

@@ -1,0 +1,41 @@
+import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
+import { createSecureContext } from 'node:tls';
+import { messageOf } from '../runtime/errors.js';
+import type { KeyPair } from './source.js';
+
+export function parseCertificate(pem: string): X509Certificate | undefined {
+  try {
+    return new X509Certificate(pem);
+  } catch {
+    return undefined;
+  }
+}
+
+function parseKey(pem: string): KeyObject | undefined {
+  try {
+    return createPrivateKey({ key: pem, passphrase: '' });
+  } catch {
+    return undefined;
+  }
+}
+
+/** The well-formed certificates of a bundle, each in one canonical spelling. */
+export function certificatesIn(bundle: string): string[] {
+  const blocks = bundle.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [];
+  return blocks.flatMap((block) => parseCertificate(block)?.toString() ?? []);
+}
+
+/** Why a server could not use this pair, if it could not. Never quotes the key. */
+export function faultOf(pair: KeyPair, names = { cert: 'the certificate', key: 'the key' }): string | undefined {
+  const certificate = parseCertificate(pair.cert);
+  if (!certificate) return `${names.cert} is not a PEM certificate`;
+  const key = parseKey(pair.key);
+  if (!key) return `${names.key} is not an unencrypted PEM private key`;
+  if (!certificate.checkPrivateKey(key)) return `${names.key} is not the key of ${names.cert}`;
+  try {
+    createSecureContext(pair);
+    return undefined;
+  } catch (error) {
+    return `${names.cert} cannot be served (${messageOf(error)})`;
+  }
+}

@@ -1,0 +1,53 @@
+import { X509Certificate } from 'node:crypto';
+
+/** PEM. */
+export interface KeyPair {
+  cert: string;
+  key: string;
+}
+
+/** The certificate to serve, wherever it comes from. */
+export interface CertificateSource {
+  current(): KeyPair;
+  onChange(listener: (pair: KeyPair) => void): void;
+  /** Milliseconds since the epoch. */
+  expiryMs(): { serving: number; ca?: number };
+  isUsable(): boolean;
+  stop(): void;
+}
+
+export interface Serving {
+  pair: KeyPair;
+  /** The certificate of its issuer, where that is known. */
+  ca?: string;
+}
+
+const expiryOf = (pem: string): number => Date.parse(new X509Certificate(pem).validTo);
+
+/** A source that serves `first`, until `swap` gives it another pair. */
+export function createSource(
+  first: Serving,
+  { nowMs, stop }: { nowMs: () => number; stop: () => void },
+): { source: CertificateSource; swap: (next: Serving) => boolean } {
+  const describe = ({ pair, ca }: Serving): { pair: KeyPair; expiry: { serving: number; ca?: number } } => ({
+    pair,
+    expiry: { serving: expiryOf(pair.cert), ...(ca === undefined ? {} : { ca: expiryOf(ca) }) },
+  });
+  const listeners: ((pair: KeyPair) => void)[] = [];
+  let state = describe(first);
+  return {
+    source: {
+      current: () => state.pair,
+      onChange: (listener) => void listeners.push(listener),
+      expiryMs: () => state.expiry,
+      isUsable: () => nowMs() < Math.min(state.expiry.serving, state.expiry.ca ?? Infinity),
+      stop,
+    },
+    swap(next) {
+      if (next.pair.cert === state.pair.cert) return false;
+      state = describe(next);
+      for (const listener of listeners) listener(next.pair);
+      return true;
+    },
+  };
+}
