@@ -1,0 +1,34 @@
+import type { Job } from '../rules/job.js';
+import { shapeProblem } from '../rules/shape.js';
+import { withoutNulls } from './nulls.js';
+import { errorIn, type Entry, type Manifest } from './read.js';
+
+export interface JobEntry extends Entry {
+  /** The Job as the API server would decode it, which `object` is not: that still has its nulls. */
+  job: Job;
+}
+
+/** Other API groups have a kind named Job too, so only a near miss of batch/v1 is a fault. */
+function isJob({ object: { apiVersion, kind }, document, path }: Entry): boolean {
+  if (apiVersion === 'batch/v1' && kind === 'Job') return true;
+  const inBatch = typeof apiVersion === 'string' && /^(batch\/.*|batch|v1)$/i.test(apiVersion.trim());
+  const namedJob = typeof kind === 'string' && kind.trim().toLowerCase() === 'job';
+  if ((namedJob && (inBatch || !apiVersion)) || (apiVersion === 'batch/v1' && !kind)) {
+    throw errorIn(
+      document,
+      path,
+      'a Job needs exactly "apiVersion: batch/v1" and "kind: Job". Correct those two lines.',
+    );
+  }
+  return false;
+}
+
+/** Throws a ManifestError for a Job of the wrong shape. */
+export function jobsIn(manifest: Manifest): JobEntry[] {
+  return manifest.entries.filter(isJob).map((entry) => {
+    const job = withoutNulls(entry.object);
+    const problem = shapeProblem(job);
+    if (problem) throw errorIn(entry.document, [...entry.path, ...problem.path], `${problem.message}.`);
+    return { ...entry, job: job as Job };
+  });
+}
