@@ -20,7 +20,7 @@ export function repeat(
 
   function schedule(pauseMs: number): void {
     clearTimeout(timer);
-    if (!stopped) timer = setTimeout(() => void run(), pauseMs);
+    if (!stopped) timer = setTimeout(() => void run(), pauseMs).unref();
   }
 
   async function run(): Promise<void> {
