@@ -4,7 +4,7 @@ import { decode, type Encoding } from './encoding.js';
 import { errorAt, type ManifestError } from './error.js';
 import { splitDocuments, type Piece } from './split.js';
 import { MAX_DEPTH, parseSyntax, TOO_DEEP } from './syntax.js';
-import { createAliasBudget, evaluate, type AliasBudget } from './values.js';
+import { createAliasBudget, evaluate, type AliasBudget, type MapPair } from './values.js';
 
 export type Path = readonly (string | number)[];
 
@@ -48,7 +48,7 @@ export function errorIn(document: Document, path: Path, message: string): Manife
   let offset = node?.range[0] ?? 0;
   for (const step of path) {
     if (isMap(node)) {
-      const pair = node.items.findLast(({ key }) => isScalar(key) && key.source === step);
+      const pair: MapPair | undefined = node.items.findLast(({ key }) => isScalar(key) && key.source === step);
       offset = pair?.key.range[0] ?? offset;
       node = pair?.value;
     } else if (isSeq(node)) {

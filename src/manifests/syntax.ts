@@ -35,8 +35,13 @@ function explain(source: Source, { code, message, pos: [at] }: YAMLError): Manif
   }
   if (/\{\{.*\}\}/.test(lineAround(source.text, at).slice(0, 1000))) return errorAt(source, at, UNRENDERED);
   const remedy = code === 'TAB_AS_INDENT' ? 'Indent with spaces.' : 'Check the indentation, quotes and brackets here.';
-  const lastOffset = source.text.trimEnd().length;
-  return errorAt(source, Math.min(at, lastOffset), `not valid YAML or JSON: ${message.slice(0, 200)}. ${remedy}`);
+  // The parser notices an unclosed quote or bracket only where it gives up, which can be far below.
+  const open = firstUnclosed(source.text);
+  const [offset, cause] =
+    open && open.end === undefined && open.start <= at
+      ? [open.start, `this ${source.text[open.start]} is never closed`]
+      : [Math.min(at, source.text.trimEnd().length), message.slice(0, 200)];
+  return errorAt(source, offset, `not valid YAML or JSON: ${cause}. ${remedy}`);
 }
 
 function endOfQuoted(text: string, start: number): number | undefined {
