@@ -1,0 +1,289 @@
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { CHART, eventually, job, JOBGATE_NAMESPACE, succeeded, toYaml, useTestbed } from './testbed/index.js';
+
+// No server runs here, so whatever is refused or let through is the chart's own doing.
+const bed = useTestbed({ install: false, values: { uninstallHook: { enabled: false } } });
+
+const JOBGATE = `system:serviceaccount:${JOBGATE_NAMESPACE}:jobgate`;
+const CRDS = ['jobruns.jobgate.dev', 'jobpolicies.jobgate.dev'];
+const OPTIONS = ['certManager', 'networkPolicy', 'serviceMonitor', 'prometheusRule', 'grafanaDashboard'];
+const EVERYTHING = OPTIONS.map((option) => `${option}.enabled=true`).join(',');
+
+const template = (set, helm = 'helm4') =>
+  bed[helm](['template', 'jobgate', CHART, '-n', JOBGATE_NAMESPACE, '--kube-version=1.30.0', `--set=${set}`]);
+const render = async (set, helm) =>
+  parseAllDocuments(succeeded(await template(set, helm))).flatMap((document) => document.toJS() ?? []);
+const outcome = (call) => call.then(() => 'allowed').catch((error) => error.message);
+
+async function may(user, verb, target, attributes = {}) {
+  const [resource, group] = target.split(/\.(.*)/);
+  const spec = { user, resourceAttributes: { verb, resource, group, namespace: 'default', ...attributes } };
+  const review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec };
+  return (await bed.api.create(review)).status.allowed;
+}
+
+beforeAll(() => bed.jobgate.install());
+
+describe('rendering', () => {
+  test.each(['helm3', 'helm4'])('%s lint passes', async (helm) => {
+    const output = succeeded(
+      await bed[helm](['lint', '--strict', CHART, '--kube-version=1.30.0', '--set', EVERYTHING]),
+    );
+    expect(output).toContain('0 chart(s) failed');
+  });
+
+  test.each(['replicaCount=2', EVERYTHING])('is the same every time, under either Helm, with %s', async (set) => {
+    const [first, again, helm3] = await Promise.all(['helm4', 'helm4', 'helm3'].map((helm) => render(set, helm)));
+    expect(again).toEqual(first);
+    // The two Helms order the kinds differently.
+    expect(new Set(helm3)).toEqual(new Set(first));
+    expect(JSON.stringify(first)).not.toMatch(/"caBundle"|"kind":"Secret","metadata"/);
+  });
+
+  test.each([
+    ['failurPolicy=Fail', 'failurPolicy'],
+    ['failurePolicy=Never', 'failurePolicy'],
+    ['history.perSeries=0', 'perSeries'],
+    ['history.maxAgeDays=0.0', 'maxAgeDays'],
+    ['webhook.url=http://127.0.0.1:8443', 'url'],
+    ['webhook.timeoutSeconds=31', 'timeoutSeconds'],
+    ['tls.existingSecret=mine', 'tls.existingSecret needs tls.caBundle'],
+    ['tls.existingSecret=mine,certManager.enabled=true', 'set only one of them'],
+  ])('refuses %s', async (set, cause) => {
+    expect(await template(set)).toMatchObject({ code: 1, stderr: expect.stringContaining(cause) });
+  });
+
+  test("values reach the server's configuration, and withdraw the rights that they make needless", async () => {
+    const objects = await render('global.a=b,history.maxAgeDays=0.5,rbac.readSecrets=false,replace.enabled=false');
+    const named = (kind, name) => objects.find((object) => object.kind === kind && object.metadata.name === name);
+    expect(JSON.parse(named('ConfigMap', 'jobgate-config').data['config.json'])).toEqual({
+      failurePolicy: 'Ignore',
+      readSecrets: false,
+      replace: false,
+      argoCdLabelTracking: false,
+      historyPerSeries: 50,
+      historyMaxAgeDays: 0.5,
+      finishedJobMaxAgeDays: 30,
+    });
+    const { rules } = named('ClusterRole', 'jobgate');
+    expect(rules.flatMap(({ resources }) => resources)).not.toContain('secrets');
+    expect(rules.flatMap(({ verbs, resources }) => (verbs.includes('create') ? resources : []))).toEqual([
+      'events',
+      'jobruns',
+    ]);
+  });
+
+  test('the API server accepts every built-in object, and both pods under the restricted standard', async () => {
+    const objects = (await render(EVERYTHING)).filter(({ apiVersion }) => !/cert-manager|coreos/.test(apiVersion));
+    const apply = ['apply', '--server-side', '--field-manager=helm', '--dry-run=server', '--validate=strict', '-f-'];
+    succeeded(await bed.kubectl(apply, { stdin: toYaml(...objects) }));
+
+    const ns = await bed.namespace({ mode: null, labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } });
+    await ns.create({ kind: 'ServiceAccount', metadata: { name: 'jobgate' } });
+    const admit = ({ spec }) => outcome(ns.create({ kind: 'Pod', metadata: { name: 'p' }, spec }, { dryRun: true }));
+    const pods = objects.flatMap(({ spec }) => spec?.template ?? []);
+    expect(await Promise.all(pods.map(admit))).toEqual(['allowed', 'allowed']);
+    expect(await admit(job().spec.template)).toContain('violates PodSecurity');
+
+    const { selector } = objects.find(({ kind }) => kind === 'Service').spec;
+    const selected = ({ metadata }) => Object.entries(selector).every(([key, value]) => metadata.labels[key] === value);
+    expect(pods.filter(selected).map(({ spec }) => spec.containers[0].args[0])).toEqual(['serve']);
+  });
+});
+
+describe('RBAC', () => {
+  const own = (name) => ({ namespace: JOBGATE_NAMESPACE, name });
+  const configurations = 'mutatingwebhookconfigurations.admissionregistration.k8s.io';
+  test.each([
+    ['get', 'secrets', {}, true],
+    ['list', 'secrets', {}, false],
+    ['watch', 'secrets', {}, false],
+    ['create', 'secrets', {}, false],
+    ['list', 'secrets', own(), false],
+    ['update', 'secrets', own('other'), false],
+    ['watch', 'secrets', own('jobgate-ca'), true],
+    ['create', 'pods', {}, false],
+    ['patch', 'configmaps', {}, false],
+    ['patch', configurations, { namespace: '', name: 'other' }, false],
+    ['create', configurations, { namespace: '' }, false],
+  ])('jobgate may %s %s %j: %s', async (verb, resource, attributes, allowed) => {
+    expect(await may(JOBGATE, verb, resource, attributes)).toBe(allowed);
+  });
+
+  test.each([
+    ['view', ['list'], ['list']],
+    ['edit', ['list', 'delete'], ['list', 'create', 'update', 'patch', 'delete']],
+    ['admin', ['list', 'delete'], ['list', 'create', 'update', 'patch', 'delete']],
+  ])('the %s role may %j JobRuns and %j JobPolicies', async (name, ...expected) => {
+    const apiGroup = 'rbac.authorization.k8s.io';
+    const binding = { roleRef: { apiGroup, kind: 'ClusterRole', name }, subjects: [{ apiGroup, kind: 'User', name }] };
+    await bed.api.create({ kind: 'RoleBinding', metadata: { name, namespace: 'default' }, ...binding });
+    async function verbsOn(resource) {
+      const verbs = ['list', 'create', 'update', 'patch', 'delete'];
+      const allowed = await Promise.all(verbs.map((verb) => may(name, verb, resource)));
+      return verbs.filter((_, index) => allowed[index]);
+    }
+    await expect.poll(() => Promise.all(CRDS.map(verbsOn))).toEqual(expected);
+  });
+});
+
+describe('the confinement policy', () => {
+  const CONFINED = 'jobgate may change Jobs and pods only in namespaces labelled jobgate.dev/mode=enforce';
+  const asJobgate = { as: JOBGATE, dryRun: true };
+  const idle = { spec: { parallelism: 0 } };
+  const creation = (namespace) => outcome(bed.api.create(job({ name: 'new' }), { ...asJobgate, namespace }));
+
+  beforeAll(() => eventually(async () => (await creation('default')).includes(CONFINED)));
+
+  test.each([
+    ['enforce', 'allowed'],
+    ['audit', CONFINED],
+    [null, CONFINED],
+  ])('in mode %s: %s', async (mode, expected) => {
+    const ns = await bed.namespace({ mode });
+    await ns.runJob();
+    await ns.createJob({ name: 'idle', ...idle });
+    const [pod] = await ns.list('Pod');
+    const outcomes = await Promise.all([
+      creation(ns.name),
+      outcome(ns.patch('Job', 'idle', { spec: { parallelism: 1 } }, asJobgate)),
+      outcome(ns.patch('Job', 'idle', { metadata: { labels: { 'jobgate.dev/held': 'true' } } }, asJobgate)),
+      outcome(ns.patch('Job', 'idle', { status: { succeeded: 1 } }, { ...asJobgate, subresource: 'status' })),
+      outcome(ns.delete('Job', 'migrate', asJobgate)),
+      outcome(ns.delete('Pod', pod.metadata.name, asJobgate)),
+    ]);
+    expect(outcomes).toEqual(Array(6).fill(expect.stringContaining(expected)));
+  });
+
+  test.each(['kube-system', JOBGATE_NAMESPACE])('a label does not open %s', async (name) => {
+    await bed.api.patch('Namespace', name, { metadata: { labels: { 'jobgate.dev/mode': 'enforce' } } });
+    expect(await creation(name)).toContain(CONFINED);
+  });
+
+  test("a pod that is not a Job's cannot be deleted", async () => {
+    const ns = await bed.namespace();
+    await ns.create({ kind: 'Pod', metadata: { name: 'database' }, spec: job().spec.template.spec });
+    expect(await outcome(ns.delete('Pod', 'database', asJobgate))).toContain(
+      'jobgate may delete only the pods of Jobs',
+    );
+  });
+
+  test('anywhere, a hold can be released and managedFields tidied, and no more', async () => {
+    const ns = await bed.namespace({ mode: null });
+    const annotations = { 'jobgate.dev/held-parallelism': '1' };
+    await ns.createJob({ name: 'held', ...idle, labels: { 'jobgate.dev/held': 'true', app: 'a' }, annotations });
+    await ns.createJob({ name: 'free', ...idle });
+    const release = ({ spec, labels, ...metadata } = {}) => {
+      const marks = { labels: { 'jobgate.dev/held': null, ...labels }, annotations: null, ...metadata };
+      return outcome(ns.patch('Job', 'held', { metadata: marks, spec: { parallelism: 1, ...spec } }, asJobgate));
+    };
+    expect(await release()).toBe('allowed');
+    expect(await outcome(ns.patch('Job', 'free', { metadata: { managedFields: [{}] } }, asJobgate))).toBe('allowed');
+    for (const more of [
+      { spec: { ttlSecondsAfterFinished: 0 } },
+      { spec: { suspend: true } },
+      { labels: { app: null } },
+      { labels: { app: 'b' } },
+      { annotations: { note: '' } },
+      { finalizers: ['example.test/stay'] },
+      { ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'gone', uid: '1' }] },
+    ]) {
+      expect(await release(more), JSON.stringify(more)).toContain(CONFINED);
+    }
+  });
+});
+
+test("the TTL guard refuses only the TTL controller's deletion of a completed, guarded Job", async () => {
+  const GUARDED = 'jobgate keeps this completed Job past its TTL';
+  const TTL = 'system:serviceaccount:kube-system:ttl-after-finished-controller';
+  const SHARED = 'system:kube-controller-manager';
+  const ns = await bed.namespace();
+  const guarded = (name, labels, spec) => ({
+    name,
+    labels: { 'jobgate.dev/ttl-guard': 'true', ...labels },
+    spec: { ttlSecondsAfterFinished: 3600, ...spec },
+  });
+  const [done, owned, ignored, unguarded, unfinished] = await Promise.all([
+    ns.runJob(guarded('done')),
+    ns.runJob(guarded('owned')),
+    ns.runJob(guarded('ignored', { 'jobgate.dev/ignore': 'true' })),
+    ns.runJob({ name: 'unguarded' }),
+    ns.createJob(guarded('unfinished', {}, { parallelism: 0 })),
+  ]);
+  const ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name: 'done', uid: done.metadata.uid }];
+  await ns.patch('Job', 'owned', { metadata: { ownerReferences } });
+  const deletion = ({ metadata: { name, uid } }, as, change) => {
+    const options = { propagationPolicy: 'Foreground', preconditions: { uid }, dryRun: ['All'], ...change };
+    const path = `/apis/batch/v1/namespaces/${ns.name}/jobs/${name}`;
+    return outcome(ns.request('DELETE', path, options, { as, asGroups: ['system:masters'] }));
+  };
+
+  expect(await deletion(done, TTL)).toContain(GUARDED);
+  expect(await deletion(done, SHARED)).toContain(GUARDED);
+  const others = await Promise.all([
+    deletion(done, 'person'),
+    deletion(done, SHARED, { propagationPolicy: 'Background' }),
+    deletion(done, SHARED, { preconditions: undefined }),
+    deletion(owned, SHARED),
+    ...[ignored, unguarded, unfinished].map((other) => deletion(other, TTL)),
+  ]);
+  expect(others).toEqual(Array(7).fill('allowed'));
+});
+
+test('with failurePolicy Fail and jobgate down, only what must wait for it is refused', async () => {
+  const REFUSED = 'failed calling webhook "mutate.jobgate.dev"';
+  const [ns, audited, plain] = await Promise.all(['enforce', 'audit', null].map((mode) => bed.namespace({ mode })));
+  for (const name of ['idle', 'dying']) await ns.createJob({ name, spec: { parallelism: 0 } });
+  await ns.patch('Job', 'dying', { metadata: { finalizers: ['example.test/stay'] } });
+  await bed.jobgate.upgrade({ failurePolicy: 'Fail' });
+  const dryRun = true;
+  await expect.poll(() => outcome(ns.createJob({}, { dryRun }))).toContain(REFUSED);
+
+  const update = (metadata, as) => outcome(ns.patch('Job', 'idle', { metadata }, { dryRun, as }));
+  const ownedBy = (kind) => {
+    const ownerReferences = [{ apiVersion: 'batch/v1', kind, name: 'owner', uid: '1', controller: true }];
+    return outcome(ns.create({ ...job(), metadata: { name: 'owned', ownerReferences } }, { dryRun }));
+  };
+  expect(await update({ labels: { a: 'b' } })).toContain(REFUSED);
+  expect(await ownedBy('Other')).toContain(REFUSED);
+  expect(await outcome(ns.createJob({}, { dryRun, as: JOBGATE }))).toContain(REFUSED);
+
+  await ns.delete('Job', 'dying');
+  const ignore = { labels: { 'jobgate.dev/ignore': 'true' } };
+  const outcomes = await Promise.all([
+    ownedBy('CronJob'),
+    update(ignore),
+    update({ labels: { a: 'b' } }, JOBGATE),
+    outcome(ns.patch('Job', 'dying', { metadata: { finalizers: null } })),
+    outcome(ns.createJob(ignore, { dryRun })),
+    ...[audited.name, plain.name, 'kube-system', JOBGATE_NAMESPACE].map((namespace) =>
+      outcome(bed.api.create(job(), { dryRun, namespace })),
+    ),
+  ]);
+  expect(outcomes).toEqual(Array(9).fill('allowed'));
+});
+
+test('the CRDs upgrade with the chart, survive an uninstall, and are adopted by the next install', async () => {
+  const crds = async () =>
+    (await Promise.all(CRDS.map((name) => bed.api.get('CustomResourceDefinition', name)))).map(({ metadata }) => ({
+      uid: metadata.uid,
+      chart: metadata.labels['helm.sh/chart'],
+      deleted: metadata.deletionTimestamp,
+    }));
+  const before = await crds();
+  const next = bed.directory({});
+  cpSync(CHART, next, { recursive: true });
+  const file = join(next, 'Chart.yaml');
+  writeFileSync(file, readFileSync(file, 'utf8').replace(/^version: .*/m, 'version: 99.0.0'));
+
+  succeeded(await bed.helm4(['upgrade', 'jobgate', next, '-n', JOBGATE_NAMESPACE, '--reuse-values']));
+  expect(await crds()).toEqual(before.map((crd) => ({ ...crd, chart: 'jobgate-99.0.0' })));
+
+  await bed.jobgate.uninstall();
+  expect(await bed.api.list('MutatingWebhookConfiguration')).toEqual([]);
+  await bed.jobgate.install();
+  expect(await crds()).toEqual(before);
+});
