@@ -41,6 +41,7 @@ const DEFAULTS = new Map<string, JsonObject>(
     readinessProbe: PROBE,
     startupProbe: PROBE,
     httpGet: { path: '/', scheme: 'HTTP' },
+    sleep: { seconds: 0 },
     fieldRef: { apiVersion: 'v1' },
     resourceFieldRef: { divisor: '0m' },
     configMap: FILE_MODE,
@@ -66,6 +67,12 @@ const QUANTITIES = new Set(['sizeLimit', 'divisor']);
 /** Empty is not the same as absent for these. */
 const MEANT_WHEN_EMPTY = new Set(['labelSelector', 'namespaceSelector', 'selector', 'storageClassName']);
 
+const PATH_PART = '[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*';
+/** The API server sees no tag, not even `latest`, in what it cannot parse, such as the placeholder `IMAGE`. */
+const REFERENCE = new RegExp(
+  `^(?=.{1,600}$)(([a-zA-Z0-9.-]+|\\[[a-fA-F0-9:]+\\])(:\\d+)?/)?${PATH_PART}(/${PATH_PART})*(:[\\w.-]+)?(@sha\\d+:[a-f0-9]{64,})?$`,
+);
+
 /** Sorted `[key, value]` pairs: an object would put keys that look like numbers first. */
 export function canonicalMap(map: JsonObject, format: (value: unknown) => unknown = (value) => value ?? ''): unknown[] {
   return Object.keys(map)
@@ -87,7 +94,7 @@ function isDefault(object: JsonObject, holder: string, key: string, value: unkno
   if (value === 0 && PROBES.has(holder) && key !== 'terminationGracePeriodSeconds') return true;
   if (key === 'imagePullPolicy' || (key === 'pullPolicy' && holder === 'image')) {
     const image = object.image ?? object.reference;
-    return typeof image === 'string' && value === defaultPullPolicy(image);
+    return typeof image === 'string' && value === (REFERENCE.test(image) ? defaultPullPolicy(image) : 'IfNotPresent');
   }
   return DEFAULTS.get(holder)?.[key] === value;
 }
