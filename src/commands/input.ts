@@ -89,7 +89,7 @@ export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>
 
 /** Names a Job as a person would look for it: by `name`, or else by `generateName`. */
 export function nameOf({ job: { metadata } }: JobEntry): string {
-  return metadata.name || metadata.generateName || '(unnamed)';
+  return metadata.name || (metadata.generateName ?? '');
 }
 
 /** A message about one Job. Only an error is worth the second parse that finds its line. */

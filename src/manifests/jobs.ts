@@ -11,9 +11,10 @@ export interface JobEntry extends Entry {
 /** Other API groups have a kind named Job too, so only a near miss of batch/v1 is a fault. */
 function isJob({ object: { apiVersion, kind }, document, path }: Entry): boolean {
   if (apiVersion === 'batch/v1' && kind === 'Job') return true;
-  const inBatch = typeof apiVersion === 'string' && /^(batch\/.*|batch|v1)$/i.test(apiVersion.trim());
+  const version = typeof apiVersion === 'string' ? apiVersion.trim().toLowerCase() : '';
+  const inBatchGroup = /^batch(\/|$)/.test(version);
   const namedJob = typeof kind === 'string' && kind.trim().toLowerCase() === 'job';
-  if ((namedJob && (inBatch || !apiVersion)) || (apiVersion === 'batch/v1' && !kind)) {
+  if ((namedJob && !/\..*\//.test(version)) || (inBatchGroup && !/^(CronJob|(Cron)?JobList)$/.test(String(kind)))) {
     throw errorIn(
       document,
       path,
@@ -29,6 +30,10 @@ export function jobsIn(manifest: Manifest): JobEntry[] {
     const job = withoutNulls(entry.object);
     const problem = shapeProblem(job);
     if (problem) throw errorIn(entry.document, [...entry.path, ...problem.path], `${problem.message}.`);
+    const { name, generateName } = (job as Job).metadata;
+    if (!name && !generateName) {
+      throw errorIn(entry.document, [...entry.path, 'metadata'], 'this Job has no name. Set name or generateName.');
+    }
     return { ...entry, job: job as Job };
   });
 }

@@ -11,6 +11,13 @@ export const TOO_DEEP = `this is nested more than ${MAX_DEPTH} levels deep. Chec
 export const UNRENDERED =
   'this is a template that has not been rendered. Render it first, as in "helm template CHART | jobgate hash -".';
 
+/** What comes along when a manifest is copied from a web page or an editor's JSON. */
+const PASTED: [RegExp, string][] = [
+  [/^```/, 'this is a Markdown code fence. Remove it.'],
+  [/^\s*\/[/*]/, 'neither JSON nor YAML has this kind of comment. Remove it.'],
+  [/(^ *|:|-)\u00a0/, 'this line has a no-break space where YAML needs a space. Type its spaces again.'],
+];
+
 /** Each repair costs a parse of the whole document. */
 const MAX_REPAIRS = 50;
 
@@ -33,7 +40,9 @@ function explain(source: Source, { code, message, pos: [at] }: YAMLError): Manif
   for (const { token, offset } of tokensOf(source.text)) {
     if (token === '{' && /[{%]/.test(source.text.charAt(offset + 1))) return errorAt(source, offset, UNRENDERED);
   }
-  if (/\{\{.*\}\}/.test(lineAround(source.text, at).slice(0, 1000))) return errorAt(source, at, UNRENDERED);
+  const line = lineAround(source.text, at).slice(0, 1000);
+  const known = /\{\{.*\}\}/.test(line) ? UNRENDERED : PASTED.find(([pattern]) => pattern.test(line))?.[1];
+  if (known) return errorAt(source, at, known);
   const remedy = code === 'TAB_AS_INDENT' ? 'Indent with spaces.' : 'Check the indentation, quotes and brackets here.';
   // The parser notices an unclosed quote or bracket only where it gives up, which can be far below.
   const open = firstUnclosed(source.text);

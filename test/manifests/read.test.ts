@@ -66,6 +66,9 @@ describe('faults', () => {
     ['a: 1\nb: "open\nc: 2\n', `2: not valid YAML or JSON: this " is never closed. ${check}`],
     ['a: 1\nb: [1,\nc: 2\n', `2: not valid YAML or JSON: this [ is never closed. ${check}`],
     ['{"a": 1}\n{\n"a": 1\n"b": 2}', expect.stringMatching(/^[34]: not valid YAML or JSON: /)],
+    ['```yaml\na: 1\n```\n', '1: this is a Markdown code fence. Remove it.'],
+    ['// a\n{\n"a": 1\n}\n', '1: neither JSON nor YAML has this kind of comment. Remove it.'],
+    ['a:\u00a01\nb: 2\n', '1: this line has a no-break space where YAML needs a space. Type its spaces again.'],
     ['a: *b\n', '1: *b has no anchor. Define &b earlier in this document, or quote the value.'],
     ['a: &a\n  b: *a\n', '2: *a is inside its own anchor. Move it out.'],
     ['a:\n  <<: 1\n', '2: "<<" merges only maps. Give it an alias of a map, or a list of them.'],
@@ -122,10 +125,10 @@ describe('Jobs', () => {
   const head = 'apiVersion: batch/v1\nkind: Job\n';
 
   it('drops null fields, and takes a null label or argument for empty text', () => {
-    const text = `${head}metadata:\n  annotations:\n  labels:\n    a:\nspec:\n  template:\n    metadata:\n    spec: {containers: [{args: [~], env: ~}]}\n`;
+    const text = `${head}metadata:\n  name: a\n  annotations:\n  labels:\n    a:\nspec:\n  template:\n    metadata:\n    spec: {containers: [{args: [~], env: ~}]}\n`;
     const [{ job }] = jobsIn(read(text));
     expect([job.metadata, job.spec]).toEqual([
-      { labels: { a: '' } },
+      { name: 'a', labels: { a: '' } },
       { template: { spec: { containers: [{ args: [''] }] } } },
     ]);
   });
@@ -134,7 +137,7 @@ describe('Jobs', () => {
     expect(jobsIn(read('apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\n'))).toEqual([]);
   });
 
-  it.each(['kind: Job', 'apiVersion: v1\nkind: Job', 'apiVersion: batch/v1\nkind: job', 'apiVersion: batch/v1'])(
+  it.each(['kind: Job', 'apiVersion: v1\nkind: Job', 'apiVersion: batch/v1\nkind: Jobs', 'apiVersion: batch/v1'])(
     'does not pass over %j',
     (text) => {
       expect(faultOf(text, jobsIn)).toBe(
@@ -142,6 +145,12 @@ describe('Jobs', () => {
       );
     },
   );
+
+  it('needs a name', () => {
+    expect(faultOf(`${head}metadata: {name: }\nspec: {template: {}}\n`, jobsIn)).toBe(
+      '3: this Job has no name. Set name or generateName.',
+    );
+  });
 
   it('gives the line of a field of the wrong type', () => {
     const text = `a: 1\n---\nkind: List\nitems:\n- apiVersion: batch/v1\n  kind: Job\n  metadata:\n    labels:\n      version: 1.10\n`;
