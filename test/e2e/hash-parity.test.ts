@@ -1,0 +1,44 @@
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { DIALECT } from '../fixtures/manifests/dialect.js';
+import { REPOSITORY, succeeded, useTestbed } from './testbed/index.js';
+
+const FIXTURES = ['parity.yaml', 'migrate.yaml'].map((name) => join(REPOSITORY, 'test/fixtures/manifests', name));
+
+// Without the gate, the API server drops an image volume instead of defaulting it.
+const bed = useTestbed({ apiServerArgs: ['--feature-gates=ImageVolume=true'] });
+
+async function offlineHashes(files, stdin) {
+  const { items } = JSON.parse(succeeded(await bed.cli(['hash', '-o', 'json', ...files], { stdin })));
+  return Object.fromEntries(items.map(({ name, hash }) => [name, hash]));
+}
+
+const labelsOf = (jobs) =>
+  Object.fromEntries(jobs.map(({ metadata }) => [metadata.name, metadata.labels?.['jobgate.dev/version-hash']]));
+
+describe.concurrent('the offline hash', () => {
+  test.for(['create', 'apply', 'apply --server-side'])('is the label after kubectl %s', async (verb) => {
+    const ns = await bed.namespace({ pods: 'run' });
+    const expected = await offlineHashes(FIXTURES);
+    expect(new Set(Object.values(expected)).size).toBe(10);
+
+    succeeded(await ns.kubectl([...verb.split(' '), ...FIXTURES.flatMap((file) => ['-f', file])]));
+    expect(labelsOf(await ns.list('Job'))).toEqual(expected);
+    expect(await offlineHashes(['-'], succeeded(await ns.kubectl(['get', 'jobs', '-o', 'yaml'])))).toEqual(expected);
+  });
+
+  test('is the label of Jobs that went through mutate', async () => {
+    const ns = await bed.namespace({ pods: 'run' });
+    const stdin = succeeded(await bed.cli(['mutate', ...FIXTURES]));
+    succeeded(await ns.kubectl(['create', '-f', '-'], { stdin }));
+    expect(labelsOf(await ns.list('Job'))).toEqual(await offlineHashes(['-'], stdin));
+  });
+
+  test('rests on the dialect of YAML that kubectl really reads', async () => {
+    const head = 'apiVersion: v1\nkind: Sample\nmetadata: {name: sample}\n';
+    const files = DIALECT.flatMap(([, text]) => ['-f', bed.workspace.file('sample.yaml', head + text)]);
+    const printed = succeeded(await bed.kubectl(['annotate', '--local', ...files, 'a=b', '-o', 'json']));
+    const objects = printed.split(/^(?=\{)/m).map((text) => JSON.parse(text));
+    expect(objects.map(({ v }, index) => [DIALECT[index][0], v])).toEqual(DIALECT.map(([name, , v]) => [name, v]));
+  });
+});
