@@ -1,0 +1,12 @@
+export { looseCrd } from './argo.js';
+export type { Application } from './argo-application.js';
+export { ApiError, warningsOf, type Json } from './client.js';
+export { eventually } from './eventually.js';
+export { CHART, webhookAnswers } from './jobgate.js';
+export { chartFiles, job, toYaml } from './manifests.js';
+export { conditionOf, type Namespace } from './namespace.js';
+export { freePort } from './ports.js';
+export { JOBGATE_NAMESPACE } from './replica.js';
+export { builtMain, REPOSITORY } from './tools.js';
+export { useTestbed } from './use-testbed.js';
+export { succeeded } from './workspace.js';

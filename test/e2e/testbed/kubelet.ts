@@ -1,0 +1,105 @@
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client, Json } from './client.js';
+import { eventually } from './eventually.js';
+
+export type Outcome = 'succeed' | 'fail';
+/** What a pod does. A function is called once for each pod, which runs until the function has answered. */
+export type PodBehaviour = Outcome | 'run' | ((pod: Json) => Outcome | 'run' | Promise<Outcome | 'run'>);
+
+export type Kubelet = ReturnType<typeof startKubelet>;
+
+const jobNameOf = (pod: Json) => pod.metadata.ownerReferences?.find((owner: Json) => owner.kind === 'Job')?.name;
+const isFinished = (pod: Json) => ['Succeeded', 'Failed'].includes(pod.status.phase);
+
+function statusFor(pod: Json, step: Outcome | 'run') {
+  const now = new Date().toISOString();
+  const terminated = { exitCode: step === 'fail' ? 1 : 0, startedAt: now, finishedAt: now };
+  const state = step === 'run' ? { running: { startedAt: now } } : { terminated };
+  return {
+    phase: { run: 'Running', succeed: 'Succeeded', fail: 'Failed' }[step],
+    containerStatuses: pod.spec.containers.map(({ name, image }: Json) => ({ name, image, state })),
+  };
+}
+
+/** Stands in for the nodes: moves pods to their end, and remembers every pod that it ever saw. */
+export function startKubelet(api: Client) {
+  const stopping = new AbortController();
+  const seen = new Map<string, Json>();
+  const settled = new Set<string>();
+  const behaviours = new Map<string, PodBehaviour>();
+
+  async function report(pod: Json, step: Outcome | 'run') {
+    const { name, namespace, uid } = pod.metadata;
+    if (settled.has(uid)) return;
+    if (step !== 'run') settled.add(uid);
+    const patch = { metadata: { uid }, status: statusFor(pod, step) };
+    // Retried, because the API server may be restarting.
+    await eventually(
+      () =>
+        api.patch('Pod', name, patch, { namespace, subresource: 'status' }).catch((error) => {
+          if (!stopping.signal.aborted && ![404, 409].includes(error.status)) throw error;
+        }),
+      { timeoutMs: 120_000, intervalMs: 250 },
+    );
+  }
+
+  async function start(pod: Json) {
+    const behaviour = behaviours.get(pod.metadata.namespace) ?? 'succeed';
+    if (typeof behaviour !== 'function') return report(pod, behaviour);
+    await report(pod, 'run');
+    const step = await behaviour(pod);
+    if (step !== 'run') await report(pod, step);
+  }
+
+  // A failure in here is left unhandled, which fails the test run.
+  function observe(pod: Json) {
+    const isNew = !seen.has(pod.metadata.uid);
+    seen.set(pod.metadata.uid, pod);
+    if (isFinished(pod)) return;
+    if (pod.metadata.deletionTimestamp) void report(pod, 'fail');
+    else if (isNew) void start(pod);
+  }
+
+  async function listAndWatch() {
+    const { items, metadata } = await api.request('GET', '/api/v1/pods');
+    items.forEach(observe);
+    const path = `/api/v1/pods?watch=true&resourceVersion=${metadata.resourceVersion}`;
+    for await (const line of createInterface(await api.open('GET', path, { signal: stopping.signal }))) {
+      const { type, object } = JSON.parse(line);
+      if (type === 'ERROR') return;
+      observe(object);
+    }
+  }
+
+  async function keepWatching() {
+    while (!stopping.signal.aborted) await listAndWatch().catch(() => sleep(200));
+  }
+  void keepWatching();
+
+  async function podsEver(namespace: string, job?: string | RegExp) {
+    // The watch may be a moment behind.
+    (await api.list('Pod', { namespace })).forEach(observe);
+    const matches = (name = '') => (job instanceof RegExp ? job.test(name) : job === undefined || job === name);
+    return [...seen.values()].filter((pod) => pod.metadata.namespace === namespace && matches(jobNameOf(pod)));
+  }
+
+  return {
+    /** Oldest first, deleted ones included. */
+    podsEver,
+    /** Applies to pods created from now on. */
+    setBehaviour: (namespace: string, behaviour: PodBehaviour) => void behaviours.set(namespace, behaviour),
+    /** Waits until a pod is running, then ends all that are. */
+    async finish(namespace: string, job?: string | RegExp, outcome: Outcome = 'succeed') {
+      const pods = await eventually(async () => {
+        const running = (await podsEver(namespace, job)).filter(
+          (pod) => pod.status.phase === 'Running' && !settled.has(pod.metadata.uid),
+        );
+        if (running.length === 0) throw new Error(`No pod of ${job ?? 'any Job'} is running in ${namespace}`);
+        return running;
+      });
+      await Promise.all(pods.map((pod) => report(pod, outcome)));
+    },
+    stop: () => stopping.abort(),
+  };
+}
