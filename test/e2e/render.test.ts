@@ -56,7 +56,10 @@ describe.concurrent('mutate', () => {
     const chart = bed.chart({ templates: { 'job.yaml': migration({ annotations: { 'jobgate.dev/run': 'twice' } }) } });
     const { code, stderr } = await bed[helm](['template', chart, ...POST_RENDERERS[helm]], helmOptions(helm));
     expect(code).toBe(1);
-    expect(stderr).toContain('Job migrate: jobgate.dev/run: "twice" is not valid');
+    // Helm 4 discards what a plugin writes to standard error.
+    expect(stderr).toContain(
+      helm === 'helm4' ? 'plugin "jobgate" exited with error' : 'Job migrate: jobgate.dev/run: "twice" is not valid',
+    );
   });
 
   test('takes another sender from the arguments of the Helm 4 plugin', async () => {
