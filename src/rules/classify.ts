@@ -1,6 +1,6 @@
 import { argoPhasesOf, helmEventsOf, isInstallOnly, isProtectedHook } from './hooks.js';
 import { controllerOf, type Job, type KubeObject } from './job.js';
-import { ARGO_TRACKING, FLUX_NAME, HELM_RELEASE, MANAGED_BY_LABEL } from './names.js';
+import { ARGO_TRACKING, FLUX_NAME, HELM_RELEASE, IGNORE_LABEL, MANAGED_BY_LABEL } from './names.js';
 
 export const SENDERS = ['helm', 'argo-cd', 'flux', 'other'] as const;
 export type Sender = (typeof SENDERS)[number];
@@ -81,3 +81,5 @@ export function classify(job: Job, fieldManager?: string): Origin {
 export function isDeployersOrdinaryJob({ row }: Origin): boolean {
   return row === ROW.argoJob || row === ROW.releaseJob;
 }
+
+export const isIgnored = (job: Job): boolean => job.metadata.labels?.[IGNORE_LABEL] === 'true';

@@ -57,3 +57,4 @@ export const TRUSTED_WEBHOOK = 'trusted.jobgate.dev';
 export const CONFIG_MAP = 'jobgate-config';
 export const CA_SECRET = 'jobgate-ca';
 export const KEYS_SECRET = 'jobgate-keys';
+export const DEFAULT_NAMESPACE = 'jobgate-system';

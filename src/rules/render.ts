@@ -2,7 +2,7 @@ import { classify, ROW, rowOf, type Sender } from './classify.js';
 import { isHook } from './hooks.js';
 import { controllerOf, type Job, type StringMap } from './job.js';
 import { inheritedLabels } from './labels.js';
-import { ARGO_HOOK, IGNORE_LABEL, PREFIX } from './names.js';
+import { ARGO_HOOK, IGNORE_LABEL, JOB_NAME_LABELS, PREFIX } from './names.js';
 import { missingArgoAnnotations } from './on-create.js';
 import { planJob } from './plan.js';
 import type { JobPolicy } from './policy.js';
@@ -29,6 +29,15 @@ function likelySender(job: Job): Sender {
   return sender === 'other' && !controllerOf(job) ? 'argo-cd' : sender;
 }
 
+function labelsToAdd(job: Job, argoCdLabelTracking: boolean): StringMap {
+  const inherited = inheritedLabels(job, argoCdLabelTracking);
+  const { name, labels } = job.metadata;
+  if (Object.keys(labels ?? {}).length > 0 || Object.keys(inherited).length === 0 || job.spec.manualSelector)
+    return inherited;
+  // Only a Job without labels gets `job-name` from the API server. Write it out, or add none where the name is not known.
+  return name ? { ...inherited, ...Object.fromEntries(JOB_NAME_LABELS.map((key) => [key, name])) } : {};
+}
+
 /** The patches for a manifest, before any deployer has seen it. */
 export function renderEdits(job: Job, options: RenderOptions): RenderEdits {
   const sender = options.sender ?? likelySender(job);
@@ -47,9 +56,7 @@ export function renderEdits(job: Job, options: RenderOptions): RenderEdits {
     if (!sources.replace && !isHook(job)) annotations[`${PREFIX}replace`] = String(settings.replace);
   }
 
-  // The API server gives a Job without labels all of its template's, and `job-name`. Adding any would stop that.
-  const hasLabels = Object.keys(job.metadata.labels ?? {}).length > 0;
-  const labels = hasLabels ? inheritedLabels(job, options.argoCdLabelTracking ?? false) : {};
+  const labels = labelsToAdd(job, options.argoCdLabelTracking ?? false);
   const hasTtl = typeof job.spec.ttlSecondsAfterFinished === 'number';
   const removeTtl = hasTtl && (settings.ttl === 'remove' || (settings.ttl === 'guard' && !sources.ttl));
   return { labels, annotations, removeTtl, errors, warnings };

@@ -1,0 +1,133 @@
+# A template, and not in crds/, so that helm upgrade updates it. Fields may be added, never changed or removed.
+# Rules take the place of patterns, because their messages can give an example.
+{{- $name := "[a-z0-9]([-a-z0-9]*[a-z0-9])?" }}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobpolicies.jobgate.dev
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+spec:
+  group: jobgate.dev
+  scope: Namespaced
+  names: { kind: JobPolicy, listKind: JobPolicyList, plural: jobpolicies, singular: jobpolicy, categories: [jobgate] }
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - { name: Names, type: string, jsonPath: .spec.selector.names }
+        - { name: Labels, type: string, jsonPath: .spec.selector.matchLabels }
+        - { name: Settings, type: string, jsonPath: .spec.settings }
+        - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Gives jobgate settings to the Jobs of its namespace that it selects. A Job's own annotation wins.
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [settings]
+              properties:
+                selector:
+                  type: object
+                  description: All of its parts must match. An empty selector selects every Job.
+                  properties:
+                    names:
+                      type: array
+                      maxItems: 32
+                      description: Patterns with * and ?, for the Job's generateName if it has one, else for its name.
+                      items:
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                          - rule: self.matches('^[-a-z0-9.*?]+$')
+                            messageExpression: >-
+                              '"' + self + '" is not valid. Use a name with * and ?, such as "migrate-*"'
+                    matchLabels:
+                      type: object
+                      description: Labels of the Job or, where it lacks them, of its pod template.
+                      additionalProperties: { type: string, maxLength: 63 }
+                    matchExpressions:
+                      type: array
+                      maxItems: 32
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: { type: string, minLength: 1, maxLength: 317 }
+                          operator: { type: string, enum: [In, NotIn, Exists, DoesNotExist] }
+                          values: { type: array, maxItems: 64, items: { type: string, maxLength: 63 } }
+                        x-kubernetes-validations:
+                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                            message: In and NotIn need values, and Exists and DoesNotExist take none
+                settings:
+                  type: object
+                  description: The same settings as the jobgate.dev/ annotations.
+                  properties:
+                    run:
+                      type: string
+                      enum: [once, on-change, always, never]
+                      description: Has no effect on test, delete and rollback hooks.
+                    onDuplicate: { type: string, enum: [reject, skip] }
+                    version:
+                      type: string
+                      maxLength: 1024
+                      description: The hash is then of the series and this text alone.
+                      x-kubernetes-validations:
+                        - rule: self.trim() != ''
+                          message: must be a text that is not empty, such as "1.4.2"
+                    series:
+                      type: string
+                      maxLength: 253
+                      description: What counts as the same Job.
+                      x-kubernetes-validations:
+                        - rule: self.trim() != ''
+                          message: must be a text that is not empty, such as "db-migrate"
+                    ignoreFields:
+                      type: array
+                      maxItems: 32
+                      description: Pod labels, pod annotations and environment variables to leave out of the hash.
+                      items:
+                        type: string
+                        maxLength: 328
+                        x-kubernetes-validations:
+                          - rule: self.matches('^(label|annotation|env)/[-A-Za-z0-9_./]{1,317}$')
+                            messageExpression: >-
+                              '"' + self + '" is not valid. Use label/KEY, annotation/KEY or env/NAME, such as "annotation/rollme"'
+                    boundTo:
+                      type: array
+                      maxItems: 32
+                      description: A run counts only while these objects keep their UIDs.
+                      items:
+                        type: string
+                        maxLength: 257
+                        x-kubernetes-validations:
+                          - rule: self.matches('^(pvc|persistentvolumeclaim|configmap|secret|service|statefulset|deployment)/{{ $name }}([.]{{ $name }})*$')
+                            messageExpression: >-
+                              '"' + self + '" is not valid. Use KIND/NAME, where KIND is pvc, configmap, secret, service, statefulset or deployment, such as "pvc/data-db-0"'
+                    waitFor:
+                      type: array
+                      maxItems: 32
+                      description: CRDs that must be established and Jobs that must be complete first.
+                      items:
+                        type: string
+                        maxLength: 257
+                        x-kubernetes-validations:
+                          - rule: self.matches('^(job/{{ $name }}([.]{{ $name }})*|crd/{{ $name }}([.]{{ $name }}){2,})$')
+                            messageExpression: >-
+                              '"' + self + '" is not valid. Use crd/PLURAL.GROUP or job/NAME, such as "crd/widgets.example.com"'
+                    waitTimeout:
+                      type: string
+                      maxLength: 21
+                      x-kubernetes-validations:
+                        - rule: self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') && self.matches('[1-9]')
+                          messageExpression: >-
+                            '"' + self + '" is not valid. Use a duration above zero in h, m and s, such as "90s", "5m" or "1h30m"'
+                    ttl: { type: string, enum: [remove, guard, keep] }
+                    argoHook: { type: string, enum: [PreSync, Sync, PostSync, none] }
+                    replace: { type: boolean }

@@ -1,0 +1,156 @@
+# A template, and not in crds/, so that helm upgrade updates it. Fields may be added, never changed or removed.
+{{- define "jobgate.jobIdentity" -}}
+type: object
+required: [name, uid]
+properties:
+  name: { type: string }
+  uid: { type: string }
+{{- end }}
+{{- define "jobgate.boundObject" -}}
+type: object
+required: [kind, name]
+properties:
+  kind: { type: string }
+  name: { type: string }
+  uid: { type: string, description: Absent if the object did not exist. }
+{{- end }}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobruns.jobgate.dev
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+spec:
+  group: jobgate.dev
+  scope: Namespaced
+  names: { kind: JobRun, listKind: JobRunList, plural: jobruns, singular: jobrun, categories: [jobgate] }
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - { name: Series, type: string, jsonPath: .spec.series }
+        - { name: Version, type: string, jsonPath: .spec.version }
+        - { name: Outcome, type: string, jsonPath: .spec.outcome }
+        - { name: Started, type: date, jsonPath: .spec.startedAt }
+        - { name: Finished, type: date, jsonPath: .spec.finishedAt }
+        - { name: Duplicates, type: integer, jsonPath: .spec.duplicates.stopped }
+        - { name: Job, type: string, jsonPath: .spec.job.name, priority: 1 }
+        - { name: Hash, type: string, jsonPath: .spec.versionHash, priority: 1 }
+        - { name: Reason, type: string, jsonPath: .spec.reason, priority: 1 }
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: >-
+            The latest run of one version of one series of Jobs. jobgate writes it. Delete it to let the Job run the
+            next time that it is created. There is no status, because backup tools leave status out.
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [recipe, series, versionHash, version, job, row, sender, outcome, startedAt, sequence, superseded, reason, duplicates]
+              properties:
+                recipe: { type: integer, minimum: 1, description: The version of the recipe that made versionHash. }
+                series: { type: string, description: What counts as the same Job. }
+                versionHash: { type: string, maxLength: 63, description: The Job's jobgate.dev/version-hash. }
+                version: { type: string, description: 'For people: the version setting, the app version or the image tag.' }
+                job:
+                  description: The Job that claimed this run.
+                  {{- include "jobgate.jobIdentity" . | nindent 18 }}
+                row: { type: integer, minimum: 1, description: The Job's row in the table of defaults. }
+                sender: { type: string, description: 'helm, argo-cd, flux or other.' }
+                outcome:
+                  type: string
+                  enum: [Running, Complete, Failed, Abandoned]
+                  description: Only Complete counts. Abandoned means that the Job went before it was seen to finish.
+                startedAt: { type: string, format: date-time }
+                finishedAt: { type: string, format: date-time }
+                sequence:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                  description: The order of starts within the series. 0 for a run that was recorded after a later one.
+                superseded: { type: boolean, description: Another version of the series has started since. }
+                undoneBy: { type: string, description: A delete or rollback hook of the same release that has run since. }
+                forgetWith:
+                  description: A deployer's ordinary Job. Deleting it forgets this run.
+                  {{- include "jobgate.jobIdentity" . | nindent 18 }}
+                reason: { type: string, description: Why the Job ran. }
+                policies:
+                  type: array
+                  items: { type: string }
+                  description: The JobPolicies that gave the Job a setting.
+                parts:
+                  type: object
+                  additionalProperties: { type: string }
+                  description: Short digests of the Job's parts, to say what differs. Those that begin with k are keyed.
+                duplicates:
+                  type: object
+                  required: [stopped, audited]
+                  properties:
+                    stopped: { type: integer, format: int64, minimum: 0, description: Duplicates skipped or rejected. }
+                    audited: { type: integer, format: int64, minimum: 0, description: Duplicates that ran in audit mode. }
+                    lastAt: { type: string, format: date-time }
+                    burst: { type: integer, format: int64, minimum: 0, description: Duplicates in the hour from burstSince. }
+                    burstSince: { type: string, format: date-time }
+                context:
+                  type: object
+                  description: What the run depended on when it started. Absent if jobgate did not see it start.
+                  properties:
+                    owner:
+                      {{- include "jobgate.boundObject" . | nindent 22 }}
+                    serviceAccount:
+                      {{- include "jobgate.boundObject" . | nindent 22 }}
+                    boundTo:
+                      type: array
+                      items:
+                        {{- include "jobgate.boundObject" . | nindent 24 }}
+                    keyId: { type: string, description: Identifies the key of the digests. }
+                    inputs:
+                      type: array
+                      description: The ConfigMaps and Secrets that the Job consumed.
+                      items:
+                        type: object
+                        required: [kind, name, state]
+                        properties:
+                          kind: { type: string }
+                          name: { type: string }
+                          state:
+                            type: string
+                            enum: [Present, Absent, Unreadable, Unsettled]
+                            description: Unsettled means that it was written while the run was under way.
+                          digests:
+                            type: object
+                            additionalProperties: { type: string }
+                            description: A keyed digest for each key, or one for all of them under *.
+                    awaitsWitnesses:
+                      type: boolean
+                      description: The Job ran before its release had objects. The first to appear become witnesses.
+                    installation:
+                      type: object
+                      required: [identified, releases]
+                      properties:
+                        identified:
+                          type: boolean
+                          description: If false, the Job's release is not known and every Helm release is listed.
+                        releases:
+                          type: array
+                          items:
+                            type: object
+                            required: [id, witnesses]
+                            properties:
+                              id: { type: string }
+                              witnesses:
+                                type: array
+                                description: The installation is the same while one of these survives.
+                                items:
+                                  type: object
+                                  required: [kind, name, uid, createdAt]
+                                  properties:
+                                    kind: { type: string }
+                                    name: { type: string }
+                                    uid: { type: string }
+                                    createdAt: { type: string, format: date-time }

@@ -1,0 +1,111 @@
+import type { Server } from 'node:https';
+import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
+import { TRUSTED_ROUTE } from '../cluster/trusted-entry.js';
+import { messageOf } from '../runtime/errors.js';
+import type { Logger } from '../runtime/logger.js';
+import type { Metrics } from '../runtime/metrics.js';
+import { audit } from './audit.js';
+import type { AdmissionDeps } from './gate.js';
+import { mutate } from './mutate.js';
+import { reviewOf, type Answer } from './response.js';
+import { MAX_BODY_BYTES, parseBody, readReview, type Review } from './review.js';
+import { trusted } from './trusted.js';
+import { validate } from './validate.js';
+
+export interface AppDeps extends AdmissionDeps {
+  log: Logger;
+  metrics: Metrics;
+  tls: { cert: string; key: string };
+}
+
+type Call = FastifyRequest<{ Querystring: { timeout?: string }; Params: { token?: string } }>;
+type Handler = (review: Review, deadlineMs: number) => Promise<Answer>;
+
+const DEFAULT_TIMEOUT_SECONDS = 10;
+/** Of the API server's timeout. The rest is for the way there and back. */
+const TIMEOUT_SHARE = 0.8;
+/** Above the 90 s after which the API server closes an idle connection, so that it never sends on one just closed here. */
+const KEEP_ALIVE_MS = 100_000;
+/** The longest that the API server waits for any webhook. */
+const REQUEST_TIMEOUT_MS = 30_000;
+
+const CLIENT_ERRORS: Record<number, string> = {
+  413: `the body is larger than ${MAX_BODY_BYTES / 2 ** 20} MiB, which no review of a Job is`,
+  415: 'the content type must be application/json',
+};
+
+function within<T>(budgetMs: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Error(`no verdict within ${budgetMs} ms`)), budgetMs);
+    void work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Builds the webhook. It does not listen. */
+export function buildApp(deps: AppDeps): FastifyInstance<Server> {
+  const { gate, log, metrics } = deps;
+  const app = Fastify({
+    https: deps.tls,
+    bodyLimit: MAX_BODY_BYTES,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    return503OnClosing: false,
+  });
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+
+  function answering(route: string, handler: Handler): (request: Call) => Promise<object> {
+    const latency = metrics.admissionSeconds.labels(route);
+    metrics.admissionErrors.inc({ route }, 0);
+    return async (request) => {
+      const startedMs = performance.now();
+      const review = readReview(parseBody((request.body as Buffer | undefined) ?? Buffer.alloc(0)));
+      // The API server says how long it will wait, as in `?timeout=10s`.
+      const seconds = Math.min(Number.parseInt(request.query.timeout ?? '') || DEFAULT_TIMEOUT_SECONDS, 30);
+      const budgetMs = seconds * 1000 * TIMEOUT_SHARE;
+      try {
+        return reviewOf(review.uid, await within(budgetMs, handler(review, Date.now() + budgetMs)));
+      } catch (error) {
+        metrics.admissionErrors.inc({ route });
+        log.error(
+          { route, namespace: review.namespace, cause: messageOf(error) },
+          'no verdict: the failure policy decides',
+        );
+        throw new Error('jobgate could not decide. Its log has the cause, and `jobgate doctor` the remedy', {
+          cause: error,
+        });
+      } finally {
+        latency.observe((performance.now() - startedMs) / 1000);
+      }
+    };
+  }
+
+  app.post(
+    '/mutate',
+    answering('mutate', (review) => mutate(deps, review)),
+  );
+  app.post(
+    '/validate',
+    answering('validate', (review) => validate(deps, review)),
+  );
+  app.post(
+    '/audit',
+    answering('audit', (review) => audit(deps, review)),
+  );
+  const { cluster } = gate;
+  if (cluster) {
+    const answer = answering('trusted', (review, deadlineMs) => trusted(deps, cluster, review, deadlineMs));
+    app.post(`${TRUSTED_ROUTE}/:token`, (request: Call, reply) =>
+      cluster.isWebhookToken(request.params.token ?? '') ? answer(request) : reply.callNotFound(),
+    );
+  }
+
+  app.setNotFoundHandler((_request, reply) =>
+    reply.code(404).send({ message: 'not found. POST a review to /mutate or /validate' }),
+  );
+  app.setErrorHandler((error: FastifyError, _request, reply) => {
+    const status = error.statusCode ?? 500;
+    return reply.code(status).send({ message: CLIENT_ERRORS[status] ?? error.message });
+  });
+  return app;
+}

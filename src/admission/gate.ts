@@ -1,0 +1,61 @@
+import type { UserInfo } from '../cluster/access.js';
+import type { JobRun } from '../rules/job-run.js';
+import type { Job, StoredJob } from '../rules/job.js';
+import { planJob, type Plan } from '../rules/plan.js';
+import type { JobPolicy } from '../rules/policy.js';
+import { readStamp } from '../rules/stamp.js';
+import type { Verdict } from '../rules/verdict.js';
+import type { Config } from '../runtime/config.js';
+import type { ReportDecision } from '../runtime/decisions.js';
+import type { CreateReview } from './review.js';
+
+export interface Recollection {
+  /** There is a run of the Job's series or, with `once`, of its version-hash. */
+  related: boolean;
+  looping: boolean;
+}
+
+/** What admission needs of the world, with or without a cluster. */
+export interface Gate {
+  config(): Config;
+  /** These two answer from memory, unless memory is known to be stale. */
+  policies(namespace: string): Promise<readonly JobPolicy[]>;
+  recall(namespace: string, plan: Plan): Promise<Recollection>;
+  /** The verdict from fresh reads, policies included. Writes nothing. */
+  confirm(namespace: string, plan: Plan, prerequisites: boolean): Promise<{ plan: Plan; verdict: Verdict }>;
+  /** A review showed this Job. With a cluster, that is only a hint to look at the real one. */
+  notice(namespace: string, job: Job, operation: 'UPDATE' | 'DELETE'): Promise<void>;
+  cluster?: ClusterGate;
+}
+
+export interface ClusterGate {
+  username: string;
+  isWebhookToken(token: string): boolean;
+  findJob(namespace: string, name: string): Promise<StoredJob | undefined>;
+  /** A held Job or a JobPolicy is about to be stored. */
+  expectHeldJob(): void;
+  expectPolicy(namespace: string): void;
+  countRejection(run: JobRun, message: string): Promise<void>;
+  mayReplace(user: UserInfo, namespace: string, name: string): Promise<boolean>;
+  createJob(job: Job, options: { dryRun: boolean; fieldManager: string | undefined }): Promise<StoredJob>;
+  removeForReplacement(job: StoredJob, message: string): Promise<void>;
+}
+
+export interface AdmissionDeps {
+  gate: Gate;
+  report: ReportDecision;
+}
+
+export function isFromJobgate({ cluster }: Gate, { user }: { user: UserInfo }): boolean {
+  return cluster !== undefined && user.username === cluster.username;
+}
+
+/** A stamp on a new Job counts only when jobgate itself sends it, as a replacement that keeps the old Job's row. */
+export async function planCreate(gate: Gate, review: CreateReview): Promise<Plan> {
+  const origin = isFromJobgate(gate, review) ? readStamp(review.job) : undefined;
+  return planJob(review.job, {
+    policies: await gate.policies(review.namespace),
+    fieldManager: review.fieldManager,
+    origin,
+  });
+}

@@ -1,0 +1,136 @@
+import { ApiError } from '../cluster/api.js';
+import { isIgnored, ROW } from '../rules/classify.js';
+import { expiryOf } from '../rules/expiry.js';
+import { outcomeOf } from '../rules/job-state.js';
+import type { Job, StoredJob } from '../rules/job.js';
+import { patchBetween } from '../rules/json-patch.js';
+import { withMarksKept } from '../rules/on-update.js';
+import { planJob, planStored, withPolicies, type Plan } from '../rules/plan.js';
+import {
+  immutableChanges,
+  isServerSideApply,
+  replacementOf,
+  withDifference,
+  withImmutablesOf,
+} from '../rules/replacement.js';
+import { show } from '../rules/text.js';
+import type { AdmissionDeps, ClusterGate } from './gate.js';
+import { ALLOW, type Answer } from './response.js';
+import type { UpdateReview } from './review.js';
+
+/** Once the old Job is deleted there is no way back, so that needs time for the rest of the request. */
+const COMMIT_BUDGET_MS = 1500;
+/** With the five characters that the API server adds, and a pod index, within a 63-character host name. */
+const TRIAL_PREFIX_LENGTH = 45;
+
+interface Attempt {
+  review: UpdateReview;
+  cluster: ClusterGate;
+  plan: Plan;
+  replacement: Job;
+  /** What it is that the old Job cannot take. */
+  what: string;
+}
+
+/** The replacement as admission would store it, or why it would not. Under its own name it would just exist already. */
+async function tryOut({ review, cluster, replacement }: Attempt): Promise<StoredJob | ApiError> {
+  const prefix = (replacement.metadata.name ?? '').slice(0, TRIAL_PREFIX_LENGTH).replace(/[.-]+$/, '');
+  const trial = { ...replacement, metadata: { ...replacement.metadata, name: undefined, generateName: `${prefix}-` } };
+  try {
+    return await cluster.createJob(trial, { dryRun: true, fieldManager: review.fieldManager });
+  } catch (error) {
+    if (error instanceof ApiError && error.status < 500 && error.status !== 429) return error;
+    throw error;
+  }
+}
+
+async function obstacleTo(
+  { gate }: AdmissionDeps,
+  attempt: Attempt,
+  live: StoredJob,
+  trial: StoredJob | ApiError,
+): Promise<string | undefined> {
+  const { review, cluster, plan, replacement } = attempt;
+  const { namespace, name, finalizers = [] } = live.metadata;
+  if (!(await cluster.mayReplace(review.user, namespace, name))) {
+    return `${show(review.user.username ?? '')} may not both create and delete Jobs in ${namespace}. Grant both, or have the Job deleted`;
+  }
+  if (!outcomeOf(live)) return 'it has not finished. Try again when it has, or delete it';
+  if (finalizers.length > 0) return `it has the finalizer ${show(finalizers[0]!)}. Delete it, then try again`;
+  if (trial instanceof ApiError) return `the new Job would be refused: ${trial.message}`;
+  const { verdict } = await gate.confirm(namespace, { ...plan, sent: replacement }, false);
+  return verdict.kind === 'reject' ? `the new Job would be ${verdict.message}` : undefined;
+}
+
+/**
+ * The API server retries an update whose object has gone from under it. A server-side apply then comes back as the
+ * caller's own CREATE. Any other patch would find nothing, so the Job is created for it.
+ */
+async function commit({ review, cluster, replacement, plan, what }: Attempt, live: StoredJob): Promise<string> {
+  const message = withPolicies(plan, `replaced: ${what} changed`);
+  await cluster.removeForReplacement(live, message);
+  if (!isServerSideApply(review.old, review.job, review.fieldManager)) {
+    await cluster.createJob(replacement, { dryRun: false, fieldManager: review.fieldManager });
+  }
+  return message;
+}
+
+/** Without jobgate a Job past its TTL would be gone, and the deployer's new version of it would run. */
+function isOverdue(old: Job, before: Plan, after: Plan): boolean {
+  const expiry = expiryOf(old);
+  return expiry?.job === 'keep' && expiry.dueMs <= Date.now() && before.hash !== after.hash;
+}
+
+/** Replaces a finished Job within the UPDATE that it cannot take. For reviews known to come from the API server. */
+export async function replace(
+  deps: AdmissionDeps,
+  cluster: ClusterGate,
+  review: UpdateReview,
+  deadlineMs: number,
+): Promise<Answer> {
+  const { gate, report } = deps;
+  const { job, old, namespace, dryRun, fieldManager } = review;
+  // Kubernetes lets parts of a suspended Job's template change, and knows best which.
+  if (!gate.config().replace || isIgnored(job) || (old.spec.suspend && !outcomeOf(old))) return ALLOW;
+  const policies = await gate.policies(namespace);
+  const before = planStored(old, policies);
+  const updated = withMarksKept(old, job);
+  const plan = planJob(updated, { policies, origin: before.origin });
+  const fields = immutableChanges(old, job);
+  const overdue = !dryRun && isOverdue(old, before, plan);
+  if (plan.origin.row === ROW.untouched || !plan.settings.replace || (fields.length === 0 && !overdue)) return ALLOW;
+
+  const live = await cluster.findJob(namespace, old.metadata.name ?? '');
+  if (!live || live.metadata.uid !== old.metadata.uid) return ALLOW;
+  const what = fields.map((field) => `spec.${field}`).join(', ') || 'its version';
+  const attempt = { review, cluster, plan, what, replacement: replacementOf(old, updated, plan.origin) };
+  const trial = await tryOut(attempt);
+  const acceptable = withImmutablesOf(old, job, fields);
+  // The difference is another webhook's doing, such as a rewritten image: the sender sent what it sent before.
+  if (!overdue && !(trial instanceof ApiError) && immutableChanges(live, trial).length === 0) {
+    return { allowed: true, patch: patchBetween(job, acceptable) };
+  }
+
+  const decision = { stage: 'replace', mode: 'enforce', namespace, dryRun, plan } as const;
+  const obstacle = await obstacleTo(deps, attempt, live, trial);
+  if (obstacle !== undefined) {
+    const refusal = `Job ${live.metadata.name} must be replaced to change ${what}, but `;
+    // Logged without the cause, in which the API server may quote an environment value.
+    report({ ...decision, verdict: 'refuse', reason: 'NotReplaceable', message: `${refusal}cannot be` });
+    // Not 409 or 422, which Flux takes as leave to delete the Job.
+    return { allowed: false, code: 403, message: refusal + obstacle };
+  }
+  if (dryRun) {
+    const message = `would be replaced: ${what} changed`;
+    report({ ...decision, verdict: 'replace', reason: 'Changed', message });
+    return {
+      allowed: true,
+      warnings: [message],
+      patch: patchBetween(job, withDifference(acceptable, fieldManager, what)),
+    };
+  }
+  if (deadlineMs - Date.now() < COMMIT_BUDGET_MS)
+    throw new Error('too little of the timeout is left to replace the Job');
+  report({ ...decision, verdict: 'replace', reason: 'Changed', message: await commit(attempt, live) });
+  return ALLOW;
+}

@@ -1,0 +1,32 @@
+import type { StringMap } from '../rules/job.js';
+import type { PatchOperation } from '../rules/json-patch.js';
+import { REVIEW_VERSION } from './review.js';
+
+/** An internal error is neither of these. It is an HTTP 500, which the API server hands to the failure policy. */
+export type Answer =
+  | { allowed: true; patch?: PatchOperation[]; warnings?: string[]; audit?: StringMap }
+  | { allowed: false; code: 400 | 403; message: string };
+
+export const ALLOW: Answer = { allowed: true };
+
+const MAX_WARNINGS = 10;
+
+function responseOf(uid: string, answer: Answer): object {
+  if (!answer.allowed) {
+    const reason = answer.code === 403 ? 'Forbidden' : 'BadRequest';
+    return { uid, allowed: false, status: { code: answer.code, reason, message: answer.message } };
+  }
+  const { patch = [], warnings = [], audit } = answer;
+  return {
+    uid,
+    allowed: true,
+    patchType: patch.length > 0 ? 'JSONPatch' : undefined,
+    patch: patch.length > 0 ? Buffer.from(JSON.stringify(patch)).toString('base64') : undefined,
+    warnings: warnings.length > 0 ? warnings.slice(0, MAX_WARNINGS).map((warning) => `jobgate: ${warning}`) : undefined,
+    auditAnnotations: audit,
+  };
+}
+
+export function reviewOf(uid: string, answer: Answer): object {
+  return { apiVersion: REVIEW_VERSION, kind: 'AdmissionReview', response: responseOf(uid, answer) };
+}

@@ -1,0 +1,41 @@
+import { ACCESS_REVIEWS, SELF_REVIEWS } from './resources.js';
+import type { KubeApi } from './api.js';
+
+export interface UserInfo {
+  username?: string;
+  uid?: string;
+  groups?: string[];
+  extra?: Record<string, string[]>;
+}
+
+export interface Action {
+  verb: string;
+  group: string;
+  resource: string;
+  subresource?: string;
+  namespace?: string;
+  name?: string;
+}
+
+export async function isAllowed(
+  api: KubeApi,
+  { username, uid, groups, extra }: UserInfo,
+  action: Action,
+): Promise<boolean> {
+  const body = { spec: { user: username, uid, groups, extra, resourceAttributes: action } };
+  const { status } = await api.send<{ status: { allowed: boolean } }>({
+    method: 'POST',
+    resource: ACCESS_REVIEWS,
+    body,
+  });
+  return status.allowed;
+}
+
+export async function whoAmI(api: KubeApi): Promise<string> {
+  const review = await api.send<{ status: { userInfo: { username: string } } }>({
+    method: 'POST',
+    resource: SELF_REVIEWS,
+    body: {},
+  });
+  return review.status.userInfo.username;
+}

@@ -1,0 +1,47 @@
+import { latestOf } from '../rules/job-run.js';
+import { outcomeOf } from '../rules/job-state.js';
+import type { Condition, KubeObject } from '../rules/job.js';
+import type { Prerequisite } from '../rules/setting-values.js';
+import { find, type KubeApi } from './api.js';
+import { findJob } from './jobs.js';
+import type { Ledger } from './ledger.js';
+import { CRDS } from './resources.js';
+
+async function whyNotEstablished(api: KubeApi, name: string): Promise<string | undefined> {
+  const crd = await find<KubeObject & { status?: { conditions?: Condition[] | null } }>(api, { resource: CRDS, name });
+  if (!crd) return 'not found';
+  if (crd.metadata.deletionTimestamp) return 'being deleted';
+  const established = crd.status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True');
+  return established ? undefined : 'not established';
+}
+
+async function whyNotComplete(
+  api: KubeApi,
+  ledger: Ledger,
+  namespace: string,
+  name: string,
+): Promise<string | undefined> {
+  const job = await findJob(api, namespace, name);
+  if (job) return { Complete: undefined, Failed: 'failed', none: 'not complete' }[outcomeOf(job) ?? 'none'];
+  // The Job may have been a hook, deleted on success. Its series is its name unless a setting says otherwise.
+  const ofSeries = await ledger.ofSeries(namespace, name);
+  const runs =
+    ofSeries.length > 0 ? ofSeries : (await ledger.all(namespace)).filter(({ spec }) => spec.job.name === name);
+  const latest = latestOf(runs)?.spec;
+  if (!latest) return 'not found';
+  if (latest.outcome === 'Failed') return 'failed';
+  return latest.outcome === 'Complete' && !latest.superseded && !latest.undoneBy ? undefined : 'not complete';
+}
+
+/** Those that are not met, in words, from fresh reads. */
+export async function missingPrerequisites(
+  { api, ledger }: { api: KubeApi; ledger: Ledger },
+  namespace: string,
+  prerequisites: readonly Prerequisite[],
+): Promise<string[]> {
+  const check = async ({ kind, name }: Prerequisite): Promise<string[]> => {
+    const why = await (kind === 'crd' ? whyNotEstablished(api, name) : whyNotComplete(api, ledger, namespace, name));
+    return why === undefined ? [] : [`${kind}/${name} (${why})`];
+  };
+  return (await Promise.all(prerequisites.map(check))).flat();
+}

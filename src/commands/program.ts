@@ -1,0 +1,36 @@
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { messageOf, UserError } from '../runtime/errors.js';
+import * as hash from './hash.js';
+import * as mutate from './mutate.js';
+import { printLines, type Io } from './output.js';
+import * as serve from './serve.js';
+
+/** Each loads what it needs only when it runs. */
+const COMMANDS = [serve, hash, mutate];
+const USAGE_EXIT_CODE = 2;
+
+function createProgram(io: Io): Command {
+  const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+    version: string;
+  };
+  const program = new Command('jobgate')
+    .description('Makes a Kubernetes Job run once per version.')
+    .version(version)
+    .exitOverride()
+    .configureOutput({ writeOut: (text) => io.stdout.write(text), writeErr: (text) => io.stderr.write(text) });
+  for (const command of COMMANDS) command.register(program, io);
+  return program;
+}
+
+/** Resolves to the exit code. */
+export async function run(args: readonly string[], io: Io): Promise<number> {
+  try {
+    await createProgram(io).parseAsync(args, { from: 'user' });
+    return Number(io.exitCode ?? 0);
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : USAGE_EXIT_CODE;
+    await printLines(io.stderr, [`jobgate: ${messageOf(error)}`]);
+    return error instanceof UserError ? error.exitCode : 1;
+  }
+}

@@ -1,0 +1,115 @@
+/** Takes into the ledger a Job that started without a hold. */
+import { hasStatus } from '../cluster/api.js';
+import type { EventReason } from '../cluster/events.js';
+import type { Gathered } from '../cluster/evidence.js';
+import { changeJob } from '../cluster/jobs.js';
+import { amend } from '../cluster/ledger.js';
+import { JOBS } from '../cluster/resources.js';
+import { runName, withDuplicate, withSpec, type JobRun } from '../rules/job-run.js';
+import { doesWork, endingOf, finishedAtOf, outcomeOf } from '../rules/job-state.js';
+import type { StoredJob } from '../rules/job.js';
+import type { Mode } from '../rules/names.js';
+import { withPolicies, type Plan } from '../rules/plan.js';
+import { settleChange, type Settlement } from '../rules/release.js';
+import { conditionally, decide, runNamedIn, type Verdict } from '../rules/verdict.js';
+import type { ControllerDeps } from './deps.js';
+import { startRun } from './start-run.js';
+
+/** Later than this, an object younger than the Job may have replaced the one that the Job saw. */
+const PROMPT_MS = 10_000;
+
+const AUDIT_EVENTS: Record<Verdict['kind'], EventReason> = {
+  run: 'WouldRun',
+  skip: 'WouldSkip',
+  reject: 'WouldReject',
+  wait: 'WouldWait',
+  pass: 'WouldPass',
+  fail: 'WouldFail',
+};
+
+export interface Sighting {
+  job: StoredJob;
+  plan: Plan;
+  mode: Mode;
+  /** The Job has been deleted. */
+  gone: boolean;
+}
+
+/** Once marked, a Job is never recorded again, so a forgotten run stays forgotten. */
+async function mark(deps: ControllerDeps, { job, mode, gone }: Sighting, settlement: Settlement): Promise<void> {
+  const { namespace, uid } = job.metadata;
+  if (gone) return;
+  if (mode === 'enforce') {
+    try {
+      await changeJob(deps.api, job, settleChange(job, settlement));
+      return;
+    } catch (error) {
+      // Some other policy may forbid changes to this Job.
+      if (!hasStatus(error, 400, 403, 422)) throw error;
+    }
+  }
+  await deps.seen.add(namespace, uid, settlement.runName);
+}
+
+function explanation({ plan, mode }: Sighting, verdict: Verdict): { event: EventReason; reason: string } {
+  if (mode === 'audit') return { event: AUDIT_EVENTS[verdict.kind], reason: `audit: ${conditionally(verdict)}` };
+  if (verdict.kind === 'run') return { event: 'Admitted', reason: verdict.message };
+  return { event: 'Unchecked', reason: withPolicies(plan, 'ran unchecked: jobgate did not get to hold it') };
+}
+
+async function write(deps: ControllerDeps, sighting: Sighting, evidence: Gathered, startedAt: string): Promise<string> {
+  const { job, plan, mode } = sighting;
+  const { namespace, creationTimestamp } = job.metadata;
+  const verdict = decide(plan, evidence);
+  const { event, reason } = explanation(sighting, verdict);
+  const doubtful =
+    evidence.nowMs - Date.parse(creationTimestamp) > PROMPT_MS && evidence.youngestMs > Date.parse(startedAt);
+  const matched = mode === 'audit' && 'run' in verdict ? verdict.run : undefined;
+  const count = (run: JobRun): JobRun => withDuplicate(run, 'audited', evidence.nowMs);
+  const matchedOwn = matched?.metadata.name === runName(plan.series, plan.hash);
+  const outcome = doesWork(job) ? outcomeOf(job) : undefined;
+
+  const run = await startRun(deps.ledger, namespace, plan, {
+    runs: evidence.runs,
+    late: true,
+    startedAt,
+    reason,
+    context: doubtful ? undefined : evidence.context,
+    parts: evidence.parts,
+    amended: (fresh) =>
+      withSpec(matchedOwn ? count(fresh) : fresh, outcome ? { outcome, finishedAt: finishedAtOf(job) } : {}),
+  });
+  if (!run) return reason;
+  if (matched && !matchedOwn) await amend(deps.ledger, await deps.ledger.get(namespace, matched.metadata.name), count);
+  deps.metrics.runsRecorded.inc({ outcome: run.spec.outcome });
+  deps.events.emit(JOBS, job, event, reason);
+  return reason;
+}
+
+/** Resolves to the name of the Job's record, or to `''` if it has none. */
+export async function adopt(deps: ControllerDeps, sighting: Sighting): Promise<string> {
+  const { job, plan, mode, gone } = sighting;
+  const { namespace, uid, creationTimestamp } = job.metadata;
+  if (!doesWork(job)) {
+    const message = endingOf(job)?.message;
+    const matched = (outcomeOf(job) === 'Complete' && runNamedIn(message ?? '')) || '';
+    await mark(deps, sighting, { runName: matched, reason: message });
+    return matched;
+  }
+
+  const name = runName(plan.series, plan.hash);
+  const startedAt = job.status?.startTime ?? creationTimestamp;
+  const underWay = !gone && !outcomeOf(job);
+  const reason = await deps.withLock(`series/${namespace}/${plan.series}`, async () => {
+    const prerequisites = mode === 'audit' && underWay ? 'too' : 'not';
+    const evidence = await deps.gather(namespace, plan, {
+      prerequisites,
+      context: underWay,
+      startedAtMs: Date.parse(startedAt),
+    });
+    const own = evidence.runs.find(({ spec }) => spec.job.uid === uid && spec.versionHash === plan.hash);
+    return own ? own.spec.reason : write(deps, sighting, evidence, startedAt);
+  });
+  await mark(deps, sighting, { runName: name, reason, hash: plan.hash });
+  return name;
+}

@@ -1,0 +1,121 @@
+import { hash, timingSafeEqual } from 'node:crypto';
+import type { ClusterGate, Gate } from '../admission/gate.js';
+import { isAllowed } from '../cluster/access.js';
+import { findJob, refetchJob } from '../cluster/jobs.js';
+import { amend, relatedRuns } from '../cluster/ledger.js';
+import { readMode, readPolicies } from '../cluster/namespaces.js';
+import { JOB_RUNS, JOBS } from '../cluster/resources.js';
+import { classify, ROW } from '../rules/classify.js';
+import { isDueForTtlController } from '../rules/expiry.js';
+import { withDuplicate } from '../rules/job-run.js';
+import type { Job } from '../rules/job.js';
+import { planJob } from '../rules/plan.js';
+import { asSent } from '../rules/stamp.js';
+import { decide } from '../rules/verdict.js';
+import { messageOf } from '../runtime/errors.js';
+import type { Controller } from './controller.js';
+import type { ControllerDeps } from './deps.js';
+import { keepRunOf, removeJob } from './remove.js';
+
+/** Longer than a healthy watch takes to deliver a write. */
+const POLICY_IN_FLIGHT_MS = 3000;
+/** Lets the update be committed first. */
+const AFTER_UPDATE_MS = 200;
+
+export interface Identity {
+  username: string;
+  webhookToken(): string;
+}
+
+/** Admission's way to the cluster. */
+export function createClusterGate(deps: ControllerDeps, controller: Controller, identity: Identity): Gate {
+  const { api, view, ledger, events } = deps;
+  const { recorder } = controller;
+  const policyWrites = new Map<string, number>();
+
+  /** The Job still exists during its DELETE review, so the real one is read and the review is not believed. */
+  async function beforeDeletion(namespace: string, reviewed: Job): Promise<void> {
+    const { name = '', uid = '' } = reviewed.metadata;
+    if (classify(asSent(reviewed)).row === ROW.untouched) return;
+    const [job, mode] = await Promise.all([
+      refetchJob(api, { namespace, name, uid }),
+      view.modeOf(namespace) ?? readMode(api, namespace, deps.ownNamespace),
+    ]);
+    if (!job || !mode) return;
+    const runName = await recorder.observe(job, mode);
+    if (isDueForTtlController(job, deps.nowMs())) await keepRunOf(deps, job, runName);
+  }
+
+  const cluster: ClusterGate = {
+    username: identity.username,
+    isWebhookToken: (token) =>
+      timingSafeEqual(hash('sha256', token, 'buffer'), hash('sha256', identity.webhookToken(), 'buffer')),
+    findJob: (namespace, name) => findJob(api, namespace, name),
+    expectHeldJob: () => view.watches.jobs?.expectChange(),
+    expectPolicy(namespace) {
+      for (const [other, untilMs] of policyWrites) if (untilMs < deps.nowMs()) policyWrites.delete(other);
+      policyWrites.set(namespace, deps.nowMs() + POLICY_IN_FLIGHT_MS);
+      view.watches.jobpolicies?.expectChange();
+    },
+    async countRejection({ metadata: { namespace, name } }, message) {
+      const run = await amend(ledger, await ledger.get(namespace, name), (now) =>
+        withDuplicate(now, 'stopped', deps.nowMs()),
+      );
+      if (run) events.emit(JOB_RUNS, run, 'Rejected', message);
+    },
+    async mayReplace(user, namespace, name) {
+      const jobs = { group: 'batch', resource: 'jobs', namespace };
+      const answers = await Promise.all([
+        isAllowed(api, user, { ...jobs, verb: 'create' }),
+        isAllowed(api, user, { ...jobs, verb: 'delete', name }),
+      ]);
+      return answers.every(Boolean);
+    },
+    createJob(body, { dryRun, fieldManager }) {
+      const query = { fieldManager, dryRun: dryRun ? 'All' : undefined };
+      return api.send({ method: 'POST', resource: JOBS, namespace: body.metadata.namespace, query, body });
+    },
+    async removeForReplacement(job, message) {
+      await removeJob(deps, recorder, job);
+      events.emit(JOBS, job, 'Replaced', message);
+    },
+  };
+
+  return {
+    cluster,
+    config: () => deps.config(),
+    policies(namespace) {
+      const current = view.watches.jobpolicies?.isCurrent() && (policyWrites.get(namespace) ?? 0) < deps.nowMs();
+      return current ? Promise.resolve(view.policiesIn(namespace)) : readPolicies(api, namespace);
+    },
+    async recall(namespace, plan) {
+      if (plan.settings.run === 'always') return { related: false, looping: false };
+      if (!view.watches.jobruns?.isCurrent())
+        return { related: (await relatedRuns(ledger, namespace, plan)).length > 0, looping: false };
+      const series = view.runs.ofSeries(namespace, plan.series);
+      return {
+        related: series.length > 0 || (plan.settings.run === 'once' && view.runs.hasHash(namespace, plan.hash)),
+        looping:
+          plan.origin.sender !== 'other' &&
+          series.some((run) => run.hash === plan.hash && run.loopingUntilMs > deps.nowMs()),
+      };
+    },
+    async confirm(namespace, { sent, origin }, prerequisites) {
+      const plan = planJob(sent, { policies: await readPolicies(api, namespace), origin });
+      return {
+        plan,
+        verdict: decide(plan, await deps.gather(namespace, plan, { prerequisites: prerequisites ? 'first' : 'not' })),
+      };
+    },
+    async notice(namespace, job, operation) {
+      // An upgrade may have changed the inputs of a Job that is past its TTL.
+      if (operation === 'UPDATE') return controller.nudge(job.metadata.uid ?? '', AFTER_UPDATE_MS);
+      await beforeDeletion(namespace, job).catch((error) => {
+        deps.log.warn(
+          { namespace, job: job.metadata.name, cause: messageOf(error) },
+          'could not record a Job before its deletion',
+        );
+      });
+    },
+  };
+}

@@ -1,0 +1,134 @@
+/** Turns what the watches show into work. An event only says where to look: every step reads the state afresh. */
+import { hasStatus } from '../cluster/api.js';
+import type { JobSummary } from '../cluster/job-index.js';
+import { namespaceExists } from '../cluster/namespaces.js';
+import type { RunSummary } from '../cluster/run-index.js';
+import type { ViewListener } from '../cluster/view.js';
+import { messageOf } from '../runtime/errors.js';
+import { createQueue, type Queue } from '../runtime/queue.js';
+import type { ControllerDeps } from './deps.js';
+import { createExpirer } from './expire.js';
+import { createHolds } from './hold.js';
+import { createRecorder, type Recorder } from './record.js';
+import { createUpkeep } from './upkeep.js';
+
+const RESYNC_MS = 30_000;
+
+export interface Controller {
+  recorder: Recorder;
+  /** Look at this Job soon. */
+  nudge(uid: string, delayMs: number): void;
+  start(): void;
+  stop(): Promise<void>;
+}
+
+export function createController(deps: ControllerDeps): Controller {
+  const { view, log } = deps;
+  const recorder = createRecorder(deps);
+  const expirer = createExpirer(deps, recorder);
+  const holds = createHolds(deps, recorder);
+  const upkeep = createUpkeep(deps);
+
+  function queueOf(name: string, concurrency: number, work: (key: string) => Promise<number | undefined>): Queue {
+    const onError = (key: string, error: unknown): void => {
+      // Losing a compare-and-swap to another replica is how they share the work.
+      const lost = hasStatus(error, 409);
+      if (!lost) deps.metrics.reconcileErrors.inc();
+      const { namespace, name: job } = view.jobs.get(key) ?? {};
+      log[lost ? 'debug' : 'warn']({ queue: name, key, namespace, job, cause: messageOf(error) }, 'will retry');
+    };
+    return createQueue({ concurrency, work, onError });
+  }
+
+  const addRun = ({ namespace, name }: RunSummary): void => queues.runs.add(`${namespace}/${name}`);
+
+  function wakeHolds(namespace?: string): void {
+    for (const job of view.jobs.held()) if ((namespace ?? job.namespace) === job.namespace) queues.holds.add(job.uid);
+  }
+
+  function afterDeparture({ namespace, series, recordName }: JobSummary): void {
+    const named = recordName ? view.runs.get(namespace, recordName) : undefined;
+    for (const run of [...view.runs.ofSeries(namespace, series), ...(named ? [named] : [])])
+      if (upkeep.isDue(run)) addRun(run);
+    wakeHolds(namespace);
+  }
+
+  async function reconcileJob(uid: string): Promise<number | undefined> {
+    const job = view.jobs.get(uid);
+    const mode = job && view.modeOf(job.namespace);
+    if (job && mode && recorder.isBehind(job)) await recorder.catchUp(job, mode);
+    if (job && !job.departed) return mode === 'enforce' ? expirer.reconcile(job) : undefined;
+    view.jobs.drop(uid);
+    expirer.forget(uid);
+    if (job) afterDeparture(job);
+    return undefined;
+  }
+
+  // Apart, so that a deployer waiting on a hold is never behind a backlog of records.
+  const queues = {
+    holds: queueOf('holds', 8, (uid) => holds.reconcile(uid)),
+    jobs: queueOf('jobs', 4, reconcileJob),
+    runs: queueOf('runs', 2, (key) => upkeep.reconcile(...(key.split('/') as [string, string]))),
+    resync: queueOf('resync', 1, resync),
+  };
+
+  function look(job: JobSummary): void {
+    if (job.held || job.untidy) queues.holds.add(job.uid);
+    if (job.departed || job.expiry || recorder.isBehind(job)) queues.jobs.add(job.uid);
+  }
+
+  async function mayExist(namespace: string, uid: string, known: Map<string, Promise<boolean>>): Promise<boolean> {
+    if (view.hasAllJobsOf(namespace)) return view.jobs.get(uid) !== undefined;
+    if (!known.has(namespace)) known.set(namespace, namespaceExists(deps.api, namespace));
+    return known.get(namespace)!;
+  }
+
+  async function resync(): Promise<number> {
+    for (const job of view.jobs.all()) if (job.held || job.untidy || recorder.isBehind(job)) look(job);
+    for (const series of view.runs.allSeries()) {
+      for (const run of series) if (upkeep.isDue(run)) addRun(run);
+      upkeep.surplusOf(series).forEach(addRun);
+    }
+    const namespaces = new Map<string, Promise<boolean>>();
+    await deps.seen.prune((namespace, uid) => mayExist(namespace, uid, namespaces));
+    return RESYNC_MS;
+  }
+
+  const listener: ViewListener = {
+    onJob(after, before) {
+      if (after) look(after);
+      else if (before) {
+        expirer.forget(before.uid);
+        afterDeparture(before);
+      }
+      if (after && (after.finished !== (before?.finished ?? false) || after.paused !== (before?.paused ?? false)))
+        wakeHolds(after.namespace);
+    },
+    onRun(after, before) {
+      const run = after ?? before;
+      if (!run) return;
+      if (after?.outcome !== before?.outcome || after?.claimant?.uid !== before?.claimant?.uid)
+        wakeHolds(run.namespace);
+      if (after && upkeep.isDue(after)) addRun(after);
+      if (after && after.outcome !== before?.outcome)
+        upkeep.surplusOf(view.runs.ofSeries(run.namespace, run.series)).forEach(addRun);
+      if (!after) for (const job of view.jobs.inNamespace(run.namespace)) if (job.recordName === run.name) look(job);
+    },
+    onNamespace(namespace) {
+      for (const job of view.jobs.inNamespace(namespace)) look(job);
+    },
+    onCrd: () => wakeHolds(),
+    onJobsListed: () => queues.resync.add('all'),
+  };
+
+  return {
+    recorder,
+    nudge: (uid, delayMs) => void (view.jobs.get(uid)?.expiry && queues.jobs.add(uid, delayMs)),
+    start: () => view.start(listener),
+    async stop() {
+      view.stop();
+      await Promise.all(Object.values(queues).map((queue) => queue.stop()));
+      await deps.events.drained();
+    },
+  };
+}

@@ -1,0 +1,30 @@
+import type { KubeApi } from '../cluster/api.js';
+import type { ContextReader } from '../cluster/context-reader.js';
+import type { Events } from '../cluster/events.js';
+import type { Gather } from '../cluster/evidence.js';
+import type { Ledger } from '../cluster/ledger.js';
+import type { SeenJobs } from '../cluster/seen.js';
+import type { View } from '../cluster/view.js';
+import type { Config } from '../runtime/config.js';
+import type { ReportDecision } from '../runtime/decisions.js';
+import type { WithLock } from '../runtime/locks.js';
+import type { Logger } from '../runtime/logger.js';
+import type { Metrics } from '../runtime/metrics.js';
+
+/** Every replica runs the controller. They need no leader, because every write is a compare-and-swap. */
+export interface ControllerDeps {
+  api: KubeApi;
+  ownNamespace: string;
+  view: View;
+  ledger: Ledger;
+  seen: SeenJobs;
+  contexts: ContextReader;
+  gather: Gather;
+  events: Events;
+  withLock: WithLock;
+  log: Logger;
+  metrics: Metrics;
+  report: ReportDecision;
+  config(): Config;
+  nowMs(): number;
+}

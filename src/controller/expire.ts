@@ -1,0 +1,78 @@
+import type { JobSummary } from '../cluster/job-index.js';
+import { deletePodsOf, refetchJob } from '../cluster/jobs.js';
+import { readPolicies } from '../cluster/namespaces.js';
+import { JOBS } from '../cluster/resources.js';
+import { isIgnored } from '../rules/classify.js';
+import { certainChanges } from '../rules/context.js';
+import { expiryOf, type Expiry } from '../rules/expiry.js';
+import { DAY_MS } from '../rules/history.js';
+import { finishedAtOf } from '../rules/job-state.js';
+import type { StoredJob } from '../rules/job.js';
+import { changedMutableParts, digestParts } from '../rules/parts.js';
+import { planStored } from '../rules/plan.js';
+import { recordNameOf } from '../rules/stamp.js';
+import type { ControllerDeps } from './deps.js';
+import type { Recorder } from './record.js';
+import { removeJob } from './remove.js';
+
+/** Inputs are polled, since jobgate may not watch Secrets. The pause grows so that polling costs a fixed rate of reads. */
+const MIN_POLL_MS = 10_000;
+const POLL_MS_PER_JOB = 500;
+
+export interface Expirer {
+  /** Resolves to the delay after which to look again, if any. */
+  reconcile(job: JobSummary): Promise<number | undefined>;
+  forget(uid: string): void;
+}
+
+export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer {
+  const { api } = deps;
+  const podless = new Set<string>();
+
+  /** Why a deployer's Job should go so that the deployer sends it again. */
+  async function whyStale(job: StoredJob): Promise<string | undefined> {
+    const { namespace } = job.metadata;
+    const name = recordNameOf(job);
+    if (!name) return undefined;
+    const run = await deps.ledger.get(namespace, name);
+    if (!run) return 'its run was forgotten';
+    const plan = planStored(job, await readPolicies(api, namespace));
+    const { context, parts = {}, series } = run.spec;
+    const [relabelled] =
+      series === plan.series ? changedMutableParts(parts, digestParts(plan, namespace, undefined)) : [];
+    return relabelled ?? (context && certainChanges(context, await deps.contexts.readInputs(namespace, plan))[0]);
+  }
+
+  /** Why the Job goes now, or when to ask again. */
+  async function fateOf(job: StoredJob, expiry: Expiry): Promise<string | number> {
+    if (expiry.job === 'delete') return 'its TTL has passed';
+    if (expiry.job === 'keep') return (await whyStale(job)) ?? Math.max(MIN_POLL_MS, podless.size * POLL_MS_PER_JOB);
+    const days = deps.config().finishedJobMaxAgeDays;
+    const leftMs = Date.parse(finishedAtOf(job) ?? '') + days * DAY_MS - deps.nowMs();
+    return leftMs > 0 ? leftMs : `it finished more than ${days} days ago`;
+  }
+
+  return {
+    forget: (uid) => void podless.delete(uid),
+    async reconcile(summary) {
+      if (!summary.expiry || summary.held) return undefined;
+      if (summary.expiry.dueMs > deps.nowMs()) return summary.expiry.dueMs - deps.nowMs();
+      const job = await refetchJob(api, summary);
+      const expiry = job && !job.metadata.deletionTimestamp && !isIgnored(job) ? expiryOf(job) : undefined;
+      if (!job || !expiry) return undefined;
+      if (expiry.dueMs > deps.nowMs()) return expiry.dueMs - deps.nowMs();
+
+      const { namespace, name, uid } = job.metadata;
+      const fate = await fateOf(job, expiry);
+      if (typeof fate === 'number') {
+        if (!podless.has(uid)) await deletePodsOf(api, job);
+        podless.add(uid);
+        return fate;
+      }
+      await removeJob(deps, recorder, job);
+      deps.log.info({ namespace, job: name }, `deleted: ${fate}`);
+      deps.events.emit(JOBS, job, 'Expired', `deleted: ${fate}`);
+      return undefined;
+    },
+  };
+}

@@ -1,0 +1,74 @@
+import type { Gate } from '../admission/gate.js';
+import { noEvidence } from '../cluster/evidence.js';
+import { relatedRuns, type Ledger } from '../cluster/ledger.js';
+import { isIgnored, ROW } from '../rules/classify.js';
+import { beyondHistory } from '../rules/history.js';
+import { lastUsedMs, withSpec } from '../rules/job-run.js';
+import { doesWork, finishedAtOf, outcomeOf } from '../rules/job-state.js';
+import { timestamp, type Job } from '../rules/job.js';
+import { planStored } from '../rules/plan.js';
+import { decide } from '../rules/verdict.js';
+import { DEFAULT_CONFIG } from '../runtime/config.js';
+import { createLocks } from '../runtime/locks.js';
+import type { Logger } from '../runtime/logger.js';
+import { startRun, supersede } from './start-run.js';
+
+const REMEDY = /To run it again: .*$/;
+const LOCAL_REMEDY = 'To run it again: restart jobgate, whose ledger is in memory. In a cluster:';
+
+/** The gate without a cluster: a finished Job in any review is a run, and runs are in the order of their reviews. */
+export function createLocalGate({ ledger, log, nowMs }: { ledger: Ledger; log: Logger; nowMs: () => number }): Gate {
+  const withLock = createLocks();
+
+  async function record(namespace: string, job: Job): Promise<void> {
+    const outcome = outcomeOf(job);
+    const plan = planStored(job, []);
+    if (!outcome || !doesWork(job) || isIgnored(job) || plan.origin.row === ROW.untouched) return;
+    const runs = await ledger.ofSeries(namespace, plan.series);
+    const { uid } = job.metadata;
+    if (
+      uid &&
+      runs.some(
+        ({ spec }) =>
+          spec.job.uid === uid && spec.versionHash === plan.hash && spec.outcome === outcome && !spec.superseded,
+      )
+    )
+      return;
+
+    const startedAt = timestamp(nowMs());
+    // The times in a review are its author's invention, so they order nothing.
+    await supersede(ledger, { ...plan, sent: { ...plan.sent, status: undefined } }, runs);
+    const finish = { outcome, finishedAt: finishedAtOf(job) ?? startedAt };
+    const current = await ledger.ofSeries(namespace, plan.series);
+    const run = await startRun(ledger, namespace, plan, {
+      runs: current,
+      startedAt,
+      reason: 'seen in a review',
+      amended: (fresh) => withSpec(fresh, finish),
+    });
+    log.info({ namespace, job: job.metadata.name, run: run?.metadata.name, outcome }, 'recorded');
+
+    const entries = (await ledger.ofSeries(namespace, plan.series)).map((of) => ({
+      of,
+      sequence: of.spec.sequence,
+      lastUsedMs: lastUsedMs(of),
+    }));
+    for (const { of } of beyondHistory(entries, DEFAULT_CONFIG, nowMs())) await ledger.remove(of);
+  }
+
+  return {
+    config: () => DEFAULT_CONFIG,
+    policies: () => Promise.resolve([]),
+    recall: async (namespace, plan) => ({
+      related: (await relatedRuns(ledger, namespace, plan)).length > 0,
+      looping: false,
+    }),
+    async confirm(namespace, asked) {
+      const plan = { ...asked, settings: { ...asked.settings, 'on-duplicate': 'reject' as const } };
+      const verdict = decide(plan, { ...noEvidence([], nowMs()), runs: await relatedRuns(ledger, namespace, plan) });
+      const message = verdict.message.replace(REMEDY, (remedy) => remedy.replace('To run it again:', LOCAL_REMEDY));
+      return { plan, verdict: { ...verdict, message } };
+    },
+    notice: (namespace, job) => withLock(namespace, () => record(namespace, job)),
+  };
+}

@@ -1,0 +1,95 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+
+/** Read at each scrape. */
+export interface Gauges {
+  heldJobs(): number;
+  oldestHoldSeconds(): number;
+  ledgerRuns(): number;
+  watchStalenessSeconds(): Record<string, number>;
+  certificateExpirySeconds(): Record<string, number>;
+}
+
+/** Every label takes its values from a fixed set in the code, never from a Job. */
+export interface Metrics {
+  registry: Registry;
+  verdicts: Counter<'mode' | 'verdict' | 'reason'>;
+  admissionSeconds: Histogram<'route'>;
+  admissionErrors: Counter<'route'>;
+  runsRecorded: Counter<'outcome'>;
+  reconcileErrors: Counter;
+  watch(gauges: Gauges): void;
+}
+
+const LATENCY_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
+
+export function createMetrics(): Metrics {
+  const registry = new Registry();
+  const registers = [registry];
+  const counter = <L extends string>(name: string, help: string, ...labelNames: L[]): Counter<L> =>
+    new Counter({ name, help, labelNames, registers });
+  const gauge = (name: string, help: string, read: () => number): Gauge =>
+    new Gauge({
+      name,
+      help,
+      registers,
+      collect() {
+        this.set(read());
+      },
+    });
+  const gaugeBy = (name: string, help: string, label: string, read: () => Record<string, number>): Gauge =>
+    new Gauge({
+      name,
+      help,
+      registers,
+      labelNames: [label],
+      collect() {
+        for (const [key, value] of Object.entries(read())) this.set({ [label]: key }, value);
+      },
+    });
+
+  gauge('process_resident_memory_bytes', 'Resident memory.', () => process.memoryUsage.rss());
+  new Counter({
+    name: 'process_cpu_seconds_total',
+    help: 'User and system CPU time.',
+    registers,
+    collect() {
+      const { user, system } = process.cpuUsage();
+      this.reset();
+      this.inc((user + system) / 1e6);
+    },
+  });
+
+  return {
+    registry,
+    verdicts: counter(
+      'jobgate_verdicts_total',
+      'Verdicts on Jobs. In audit mode, those that enforce would give.',
+      'mode',
+      'verdict',
+      'reason',
+    ),
+    admissionSeconds: new Histogram({
+      name: 'jobgate_admission_duration_seconds',
+      help: 'Time to answer an admission review.',
+      labelNames: ['route'],
+      buckets: LATENCY_BUCKETS,
+      registers,
+    }),
+    admissionErrors: counter('jobgate_admission_errors_total', 'Reviews left to the failure policy.', 'route'),
+    runsRecorded: counter('jobgate_runs_recorded_total', 'Starts and outcomes written to the ledger.', 'outcome'),
+    reconcileErrors: counter('jobgate_reconcile_errors_total', 'Controller steps that failed and will be retried.'),
+    watch(gauges) {
+      gauge('jobgate_held_jobs', 'Jobs that are held.', () => gauges.heldJobs());
+      gauge('jobgate_oldest_hold_seconds', 'Age of the oldest held Job that is not suspended.', () =>
+        gauges.oldestHoldSeconds(),
+      );
+      gauge('jobgate_ledger_runs', 'JobRuns in the ledger.', () => gauges.ledgerRuns());
+      gaugeBy('jobgate_watch_staleness_seconds', 'Time since a watch last heard from the API server.', 'resource', () =>
+        gauges.watchStalenessSeconds(),
+      );
+      gaugeBy('jobgate_certificate_expiry_timestamp_seconds', 'When a certificate expires.', 'certificate', () =>
+        gauges.certificateExpirySeconds(),
+      );
+    },
+  };
+}
