@@ -5,9 +5,10 @@ import * as hash from './hash.js';
 import * as mutate from './mutate.js';
 import { printLines, type Io } from './output.js';
 import * as serve from './serve.js';
+import * as uninstall from './uninstall.js';
 
 /** Each loads what it needs only when it runs. */
-const COMMANDS = [serve, hash, mutate];
+const COMMANDS = [serve, hash, mutate, uninstall];
 const USAGE_EXIT_CODE = 2;
 
 function createProgram(io: Io): Command {
