@@ -22,7 +22,11 @@ async function findingFor(gate: Gate, namespace: string, cached: Plan): Promise<
   if (reasonToHold(cached, (await gate.recall(namespace, cached)).related) === undefined) {
     return { plan: cached, verdict: 'run', reason: 'Admitted', message: withPolicies(cached, 'would run') };
   }
-  const { plan, verdict } = await gate.confirm(namespace, cached, true);
+  let { plan, verdict } = await gate.confirm(namespace, cached, false);
+  // A rejection comes at admission, before any wait.
+  if (verdict.kind !== 'reject' && plan.settings['wait-for'].length > 0) {
+    ({ plan, verdict } = await gate.confirm(namespace, cached, true));
+  }
   return {
     plan,
     verdict: verdict.kind === 'wait' ? 'hold' : verdict.kind,
@@ -39,6 +43,10 @@ export async function audit({ gate, report }: AdmissionDeps, review: Review): Pr
   if (cached.origin.row === ROW.untouched) return ALLOW;
 
   const finding = await findingFor(gate, namespace, cached);
+  // The request is about to fail with AlreadyExists, as it would in enforce mode.
+  if (finding.verdict !== 'run' && job.metadata.name && (await gate.cluster?.findJob(namespace, job.metadata.name))) {
+    return ALLOW;
+  }
   const { plan, verdict, message } = finding;
   report({ stage: 'audit', mode: 'audit', namespace, dryRun, ...finding });
 

@@ -28,7 +28,8 @@ async function whyNotComplete(
   const runs =
     ofSeries.length > 0 ? ofSeries : (await ledger.all(namespace)).filter(({ spec }) => spec.job.name === name);
   const latest = latestOf(runs)?.spec;
-  if (!latest) return 'not found';
+  // Deleting a deployer's ordinary Job forgets its run, a moment before the record goes.
+  if (!latest || latest.forgetWith?.name === name) return 'not found';
   if (latest.outcome === 'Failed') return 'failed';
   return latest.outcome === 'Complete' && !latest.superseded && !latest.undoneBy ? undefined : 'not complete';
 }

@@ -45,6 +45,9 @@ const MAX_TEXT_LENGTH = 253;
 const MAX_LIST_LENGTH = 32;
 const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 
+/** Blank as the API server sees it, which is not quite as `trim` does. What it lets into a JobPolicy must parse. */
+const isBlank = (text: string): boolean => /^\p{White_Space}*$/u.test(text);
+
 function oneOf<T extends string>(field: string, ...values: T[]): Syntax<T> {
   return { field, expected: `one of ${values.join(', ')}`, parse: (text) => values.find((v) => v === text.trim()) };
 }
@@ -79,12 +82,12 @@ export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
   version: {
     field: 'version',
     expected: 'a text that is not empty, such as "1.4.2"',
-    parse: (text) => (text.trim() === '' ? undefined : text),
+    parse: (text) => (isBlank(text) ? undefined : text),
   },
   series: {
     field: 'series',
     expected: `a text of 1 to ${MAX_TEXT_LENGTH} characters, such as "db-migrate"`,
-    parse: (text) => (text.trim() === '' || text.length > MAX_TEXT_LENGTH ? undefined : text),
+    parse: (text) => (isBlank(text) || [...text].length > MAX_TEXT_LENGTH ? undefined : text),
   },
   'ignore-fields': {
     field: 'ignoreFields',

@@ -2,6 +2,7 @@ import { ROW, type Origin } from './classify.js';
 import { withDefaults } from './defaults.js';
 import { isProtectedHook } from './hooks.js';
 import type { Job } from './job.js';
+import { latePolicyWarnings } from './late-policy.js';
 import { IGNORE_LABEL, PREFIX, WOULD_REPLACE_ANNOTATION } from './names.js';
 import { policiesFor, type JobPolicy } from './policy.js';
 import { SETTING_KEYS, SYNTAX, type Prerequisite, type SettingKey, type Settings } from './setting-values.js';
@@ -75,7 +76,9 @@ export function resolveSettings(job: Job, origin: Origin, policies: readonly Job
     return { settings: withDefaults(job, origin, {}).settings, sources, errors, warnings: ignored };
   }
 
-  for (const written of [...annotated, ...policiesFor(job, policies).flatMap((policy) => fromPolicy(job, policy))]) {
+  const selected = policiesFor(job, policies);
+  warnings.push(...latePolicyWarnings(job, selected));
+  for (const written of [...annotated, ...selected.flatMap((policy) => fromPolicy(job, policy))]) {
     if (sources[written.key]) continue;
     const value = SYNTAX[written.key].parse(written.text);
     if (value === undefined) errors.push(invalid(written));

@@ -39,6 +39,8 @@ spec:
                   properties:
                     names:
                       type: array
+                      # An empty list is a template value that was not set, and would select every Job.
+                      minItems: 1
                       maxItems: 32
                       description: Patterns with * and ?, for the Job's generateName if it has one, else for its name.
                       items:
@@ -76,7 +78,6 @@ spec:
                     onDuplicate: { type: string, enum: [reject, skip] }
                     version:
                       type: string
-                      maxLength: 1024
                       description: The hash is then of the series and this text alone.
                       x-kubernetes-validations:
                         - rule: self.trim() != ''
@@ -105,9 +106,11 @@ spec:
                       description: A run counts only while these objects keep their UIDs.
                       items:
                         type: string
-                        maxLength: 257
+                        maxLength: 275
                         x-kubernetes-validations:
-                          - rule: self.matches('^(pvc|persistentvolumeclaim|configmap|secret|service|statefulset|deployment)/{{ $name }}([.]{{ $name }})*$')
+                          - rule: >-
+                              self.matches('^(pvc|persistentvolumeclaim|configmap|secret|service|statefulset|deployment)/{{ $name }}([.]{{ $name }})*$')
+                              && !self.matches('/.{254}')
                             messageExpression: >-
                               '"' + self + '" is not valid. Use KIND/NAME, where KIND is pvc, configmap, secret, service, statefulset or deployment, such as "pvc/data-db-0"'
                     waitFor:
