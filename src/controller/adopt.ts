@@ -52,6 +52,8 @@ async function mark(deps: ControllerDeps, { job, mode, gone }: Sighting, settlem
 }
 
 function explanation({ plan, mode }: Sighting, verdict: Verdict): { event: EventReason; reason: string } {
+  if (mode === 'audit' && plan.errors.length > 0)
+    return { event: 'WouldReject', reason: `audit: would be refused: ${plan.errors.join('; ')}` };
   if (mode === 'audit') return { event: AUDIT_EVENTS[verdict.kind], reason: `audit: ${conditionally(verdict)}` };
   if (verdict.kind === 'run') return { event: 'Admitted', reason: verdict.message };
   return { event: 'Unchecked', reason: withPolicies(plan, 'ran unchecked: jobgate did not get to hold it') };

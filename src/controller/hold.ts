@@ -8,7 +8,9 @@ import { missingPrerequisites } from '../cluster/prerequisites.js';
 import { isIgnored, ROW } from '../rules/classify.js';
 import { endingOf, isDecided, isPaused } from '../rules/job-state.js';
 import type { StoredJob } from '../rules/job.js';
+import { latePolicyGraceMs } from '../rules/late-policy.js';
 import { planStored, type Plan } from '../rules/plan.js';
+import type { JobPolicy } from '../rules/policy.js';
 import { hasHoldMarks, releaseChange } from '../rules/release.js';
 import { isHeld } from '../rules/stamp.js';
 import { decide, type Verdict } from '../rules/verdict.js';
@@ -28,6 +30,11 @@ interface Trouble {
   failures: number;
   failingSinceMs?: number;
   vanishedSinceMs?: number;
+}
+
+interface FreshPolicies {
+  policies: JobPolicy[];
+  askedAtMs: number;
 }
 
 export interface Holds {
@@ -86,12 +93,15 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
   async function judge(
     job: StoredJob,
     trouble: Trouble,
-    policies: Awaited<ReturnType<typeof readPolicies>>,
+    { policies, askedAtMs }: FreshPolicies,
   ): Promise<number | undefined> {
     const { namespace } = job.metadata;
     const plan = planStored(job, policies);
     const held = { job, plan, evidence: await gather(namespace, plan) };
     const verdict = decide(plan, held.evidence);
+    const isQuiet = verdict.kind === 'skip' || verdict.kind === 'pass';
+    const graceMs = isQuiet ? latePolicyGraceMs(plan.sent, policies, askedAtMs) : 0;
+    if (graceMs > 0) return graceMs;
     if (verdict.kind !== 'run') return withoutRunning(held, verdict);
     if (awaitsLastState(held.evidence, trouble)) return SOON_MS;
 
@@ -121,7 +131,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
   async function judgeOrGiveUp(
     job: StoredJob,
     cached: Plan,
-    policies: ReturnType<typeof readPolicies>,
+    policies: Promise<FreshPolicies>,
   ): Promise<number | undefined> {
     const { uid, namespace } = job.metadata;
     const trouble = troubles.get(uid) ?? { failures: 0 };
@@ -153,7 +163,8 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
 
   async function reconcileHeld(summary: JobSummary): Promise<number | undefined> {
     const { namespace } = summary;
-    const policies = readPolicies(api, namespace);
+    const askedAtMs = deps.nowMs();
+    const policies = readPolicies(api, namespace).then((found) => ({ policies: found, askedAtMs }));
     policies.catch(() => undefined);
     const [job, mode] = await Promise.all([refetchJob(api, summary), readMode(api, namespace, deps.ownNamespace)]);
     if (!job || job.metadata.deletionTimestamp) return undefined;

@@ -37,8 +37,9 @@ export type Verdict = { message: string } & (
 const TRUNCATION_MS = 1000;
 
 function awaitPrerequisites({ sent, settings }: Plan, { missing, nowMs }: Evidence): Verdict {
-  // The Job controller sets the start time anew when a suspended Job is resumed.
-  const since = sent.status?.startTime ?? sent.metadata.creationTimestamp;
+  // The Job controller sets the start time anew a moment after a suspended Job is resumed.
+  const resuming = sent.status?.conditions?.some(({ type, status }) => type === 'Suspended' && status === 'True');
+  const since = resuming ? undefined : (sent.status?.startTime ?? sent.metadata.creationTimestamp);
   const { text, ms } = settings['wait-timeout'];
   const untilMs = (since ? Date.parse(since) : nowMs) + ms + TRUNCATION_MS;
   if (nowMs < untilMs)
