@@ -46,8 +46,9 @@ export async function startControlPlane(workspace: Workspace, { apiServerArgs = 
   const [certFile, keyFile] = [join(certificates, 'apiserver.crt'), join(certificates, 'apiserver.key')];
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const signingKey = workspace.file('signing.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());
+  const etcdUrl = await startEtcd(workspace);
   const args = [
-    `--etcd-servers=${await startEtcd(workspace)}`,
+    `--etcd-servers=${etcdUrl}`,
     `--cert-dir=${certificates}`,
     '--bind-address=127.0.0.1',
     '--advertise-address=127.0.0.1',
@@ -104,6 +105,7 @@ export async function startControlPlane(workspace: Workspace, { apiServerArgs = 
   return {
     url,
     port,
+    etcdUrl,
     certFile,
     keyFile,
     api,
