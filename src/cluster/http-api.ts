@@ -73,8 +73,11 @@ export function createHttpApi(credentials: (refresh: boolean) => Promise<Credent
         url.protocol === 'http:'
           ? http.request(url, { ...options, agent: agents.http }, resolve)
           : https.request(url, { ...options, agent: agents.https }, resolve);
+      // A reset in mid-answer is also reported here. The reader of the answer deals with that.
+      let answered = false;
+      call.on('response', () => (answered = true));
       call.on('error', (error: NodeJS.ErrnoException) => {
-        const closedWhileIdle = call.reusedSocket && error.code === 'ECONNRESET' && !signal.aborted;
+        const closedWhileIdle = !answered && call.reusedSocket && error.code === 'ECONNRESET' && !signal.aborted;
         if (closedWhileIdle && request.method === 'GET') resolve(open(request, signal, false));
         else reject(new Error(`no answer from ${url.origin}: ${signal.aborted ? 'timed out' : error.message}`));
       });
