@@ -33,6 +33,7 @@ export interface ServeOptions {
 
 /** Within the 30 s that the kubelet allows, after the delay. */
 const DRAIN_TIMEOUT_MS = 15_000;
+const SWEEP_MS = 100;
 
 async function listening(server: Server, flag: string, listen: () => unknown): Promise<number> {
   try {
@@ -104,9 +105,13 @@ async function start(options: ServeOptions, env: Io['env'], log: Logger): Promis
     );
     // Until every node has taken this replica out of the Service, reviews still arrive.
     await sleep(options.shutdownDelay * 1000);
+    // Closing ends only the connections that are idle then. One with a review in hand would stay open after it.
+    const sweep = setInterval(() => app.server.closeIdleConnections(), SWEEP_MS);
     await app.close();
+    clearInterval(sweep);
     certificates.stop();
     await backend.stop();
+    log.info('stopped');
   };
 }
 
