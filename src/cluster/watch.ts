@@ -50,6 +50,8 @@ export function startWatch<T extends KubeObject>(
   let resourceVersion: string | undefined;
   let current = false;
   let heardAtMs = -Infinity;
+  /** Being accepted is a sign of life only if the watch does not then fail. */
+  let openedAtMs = -Infinity;
   let expectation: NodeJS.Timeout | undefined;
 
   function onLine(line: string): void {
@@ -65,13 +67,14 @@ export function startWatch<T extends KubeObject>(
 
   function onOpen(): void {
     current = true;
-    heardAtMs = Date.now();
+    openedAtMs = Date.now();
   }
 
   async function follow(): Promise<void> {
     if (resourceVersion === undefined) {
       handlers.onListing?.();
       resourceVersion = await visit<T>(api, options, (object) => handlers.onObject(object));
+      heardAtMs = Date.now();
       handlers.onListed?.();
     }
     if (stopped.signal.aborted) return;
@@ -84,7 +87,9 @@ export function startWatch<T extends KubeObject>(
         { method: 'GET', ...target, query: { ...query, watch: 'true', allowWatchBookmarks: 'true' } },
         { signal: session.signal, onOpen, onLine },
       );
+      heardAtMs = Date.now();
     } finally {
+      openedAtMs = -Infinity;
       clearTimeout(deadline);
     }
   }
@@ -113,7 +118,7 @@ export function startWatch<T extends KubeObject>(
   void run();
   return {
     isCurrent: () => current,
-    stalenessMs: () => Date.now() - heardAtMs,
+    stalenessMs: () => Date.now() - Math.max(heardAtMs, openedAtMs),
     expectChange() {
       expectation ??= setTimeout(() => {
         expectation = undefined;
