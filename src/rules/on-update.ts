@@ -1,7 +1,6 @@
-import { argoApplicationOf } from './classify.js';
+import { classify, ROW } from './classify.js';
 import type { Job, StringMap } from './job.js';
 import {
-  ARGO_HOOK,
   GUARD_LABEL,
   HELD_LABEL,
   HELD_PARALLELISM_ANNOTATION,
@@ -11,7 +10,7 @@ import {
   STAMP_ANNOTATION,
 } from './names.js';
 import type { Settings } from './setting-values.js';
-import { heldParallelismOf, readStamp, without, type Stamp } from './stamp.js';
+import { asSent, heldParallelismOf, readStamp, without, type Stamp } from './stamp.js';
 
 function withMarksOf(old: StringMap | undefined, sent: StringMap | undefined, marks: readonly string[]): StringMap {
   const kept = Object.entries(old ?? {}).filter(([key]) => marks.includes(key));
@@ -20,7 +19,14 @@ function withMarksOf(old: StringMap | undefined, sent: StringMap | undefined, ma
 
 /** Puts back the added keys that the update drops. Returns those still jobgate's: a changed one is the sender's now. */
 function restoreAdded(added: string[], old: StringMap | undefined, updated: StringMap): string[] {
-  return added.filter((key) => old?.[key] !== undefined && (updated[key] ??= old[key]) === old[key]);
+  const stored = Object.entries(old ?? {}).filter(([key]) => added.includes(key));
+  for (const [key, value] of stored) if (!Object.hasOwn(updated, key)) updated[key] = value;
+  return added.filter((key) => stored.some(([other, value]) => other === key && updated[key] === value));
+}
+
+/** The one case in which a Job changes its row. Under the old one, Argo CD would see a removed TTL as drift for ever. */
+function isTakenOverByArgo(stamp: Stamp, updated: Job): boolean {
+  return stamp.row >= ROW.releaseJob && classify(asSent(updated)).row === ROW.argoJob;
 }
 
 /** An update with jobgate's marks, and the keys that it added, as they were. */
@@ -31,11 +37,10 @@ export function withMarksKept(old: Job, sent: Job): Job {
   if (stamp) {
     stamp.labels = restoreAdded(stamp.labels, old.metadata.labels, labels);
     stamp.annotations = restoreAdded(stamp.annotations, old.metadata.annotations, annotations);
-    // When Argo CD takes a Job over, a hook annotation that is not in its manifest would hide the Job from it.
-    const takenOver = argoApplicationOf(sent, 'Job') !== undefined && argoApplicationOf(old, 'Job') === undefined;
-    if (takenOver && stamp.annotations.includes(ARGO_HOOK)) {
+    if (isTakenOverByArgo(stamp, { ...sent, metadata: { ...sent.metadata, labels, annotations } })) {
+      // A hook annotation that is not in its manifest would hide the Job from Argo CD.
       annotations = without(annotations, stamp.annotations);
-      stamp.annotations = [];
+      Object.assign(stamp, { row: ROW.argoJob, sender: 'argo-cd', annotations: [] });
     }
     annotations[STAMP_ANNOTATION] = JSON.stringify(stamp);
   }
@@ -43,7 +48,7 @@ export function withMarksKept(old: Job, sent: Job): Job {
 }
 
 /** Takes the result of `withMarksKept`. Keeps the TTL off or guarded, and a hold in place. */
-export function updatedJob(old: Job, marked: Job, ttl: Settings['ttl']): Job {
+export function updatedJob(old: Job, marked: Job, wanted: Settings['ttl']): Job {
   const stamp: Stamp | undefined = readStamp(marked);
   if (!stamp) return marked;
   const labels = without(marked.metadata.labels, [GUARD_LABEL]);
@@ -51,6 +56,8 @@ export function updatedJob(old: Job, marked: Job, ttl: Settings['ttl']): Job {
   const spec = { ...marked.spec };
   const ignored = labels[IGNORE_LABEL] === 'true';
 
+  const takenOver = stamp.row !== readStamp(old)?.row;
+  const ttl = takenOver && wanted === 'remove' ? 'guard' : wanted;
   const ttlSeconds = spec.ttlSecondsAfterFinished ?? -1;
   if (ttlSeconds >= 0 && !ignored) {
     stamp.ttlSeconds = ttl === 'remove' ? ttlSeconds : undefined;
