@@ -98,11 +98,22 @@ export async function release(deps: ControllerDeps, held: Case, verdict: Of<'run
   await disownParallelism(deps.api, released, job);
 }
 
+function giveReason({ api }: ControllerDeps, job: StoredJob, reason: string): Promise<StoredJob | undefined> {
+  return changeJob(api, job, { metadata: { annotations: { [REASON_ANNOTATION]: reason } } });
+}
+
+/** Another replica may be about to release the Job on this claim. Changing the Job first makes that release fail. */
+async function withdraw(deps: ControllerDeps, job: StoredJob, run: JobRun): Promise<StoredJob | undefined> {
+  const fenced = await giveReason(deps, job, `giving up its claim (resource version ${run.metadata.resourceVersion})`);
+  if (fenced) await deps.ledger.remove(run);
+  return fenced;
+}
+
 export async function explainWait(deps: ControllerDeps, held: Case, verdict: Of<'wait'>): Promise<void> {
-  if (verdict.cause === 'Claimed' && verdict.withdraw) await deps.ledger.remove(verdict.withdraw);
-  if (held.job.metadata.annotations?.[REASON_ANNOTATION] === verdict.message) return;
-  const change = { metadata: { annotations: { [REASON_ANNOTATION]: verdict.message } } };
-  if (await changeJob(deps.api, held.job, change)) announce(deps, held, 'Waiting', verdict);
+  const claimed = verdict.cause === 'Claimed' ? verdict.withdraw : undefined;
+  const job = claimed ? await withdraw(deps, held.job, claimed) : held.job;
+  if (!job || job.metadata.annotations?.[REASON_ANNOTATION] === verdict.message) return;
+  if (await giveReason(deps, job, verdict.message)) announce(deps, held, 'Waiting', verdict);
 }
 
 /** The skipped Job is from now on the one whose deletion asks for another run. Written before the skip is. */

@@ -69,8 +69,9 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
     const evidence = await deps.gather(namespace, plan, { prerequisites: 'first' });
     if (evidence.finished.length === 0) return evidence;
     for (const job of evidence.finished) {
-      const name = evidence.runs.find(({ spec }) => spec.job.uid === job.metadata.uid)?.metadata.name ?? '';
-      await finishRun(deps, job, await deps.ledger.get(namespace, name));
+      // A Job has several records if its settings changed between two claims.
+      for (const { metadata } of evidence.runs.filter(({ spec }) => spec.job.uid === job.metadata.uid))
+        await finishRun(deps, job, await deps.ledger.get(namespace, metadata.name));
     }
     return gather(namespace, plan);
   }
@@ -82,6 +83,11 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
     if (!vanished.some((uid) => pending(view.jobs.get(uid)))) return false;
     view.watches.jobs?.expectChange();
     return nowMs - (trouble.vanishedSinceMs ??= nowMs) < VANISHED_GRACE_MS;
+  }
+
+  async function isStillHeld({ metadata }: StoredJob): Promise<boolean> {
+    const job = await refetchJob(api, metadata);
+    return job !== undefined && isHeld(job) && !isDecided(job);
   }
 
   async function withoutRunning(held: Case, verdict: Exclude<Verdict, { kind: 'run' }>): Promise<number | undefined> {
@@ -104,6 +110,8 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
     if (graceMs > 0) return graceMs;
     if (verdict.kind !== 'run') return withoutRunning(held, verdict);
     if (awaitsLastState(held.evidence, trouble)) return SOON_MS;
+    // Another replica may have released it before the ledger was read. A claim now would pass its run off as new.
+    if (!(await isStillHeld(job))) return 1;
 
     const run = await claim(deps, held, verdict);
     if (plan.settings.run === 'once') {

@@ -73,7 +73,7 @@ export function createRecorder(deps: ControllerDeps): Recorder {
 
   function observe(job: StoredJob, mode: Mode, gone = false): Promise<string | undefined> {
     const { namespace, uid } = job.metadata;
-    if (isHeld(job) && !isDecided(job)) return Promise.resolve(undefined);
+    if (isHeld(job) && !(isDecided(job) && doesWork(job))) return Promise.resolve(undefined);
     return deps.withLock(`job/${uid}`, async () => {
       const name = await nameOf(job, mode, gone);
       if (name && outcomeOf(job) && doesWork(job)) await finishRun(deps, job, await ledger.get(namespace, name));
