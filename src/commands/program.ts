@@ -1,14 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { messageOf, UserError } from '../runtime/errors.js';
+import * as doctor from './doctor.js';
+import * as explain from './explain.js';
+import * as forget from './forget.js';
 import * as hash from './hash.js';
 import * as mutate from './mutate.js';
 import { printLines, type Io } from './output.js';
+import * as runs from './runs.js';
 import * as serve from './serve.js';
 import * as uninstall from './uninstall.js';
 
 /** Each loads what it needs only when it runs. */
-const COMMANDS = [serve, hash, mutate, uninstall];
+const COMMANDS = [serve, hash, mutate, explain, runs, forget, doctor, uninstall];
 const USAGE_EXIT_CODE = 2;
 
 function createProgram(io: Io): Command {

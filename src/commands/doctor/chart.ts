@@ -1,0 +1,110 @@
+/** Checks of what the chart installs. */
+import { isAllowed, type Action } from '../../cluster/access.js';
+import { find, type Resource } from '../../cluster/api.js';
+import { readConfig } from '../../cluster/own-state.js';
+import { CRDS, MUTATING_WEBHOOKS, SERVICE_ACCOUNTS } from '../../cluster/resources.js';
+import type { Condition, KubeObject } from '../../rules/job.js';
+import { CA_SECRET, CONFIG_MAP, KEYS_SECRET, WEBHOOK_CONFIGURATION } from '../../rules/names.js';
+import { listOf } from '../../rules/text.js';
+import type { Config } from '../../runtime/config.js';
+import { failed, orOk, restoreChart, type Check, type Finding } from './check.js';
+
+const CRD_NAMES = ['jobruns.jobgate.dev', 'jobpolicies.jobgate.dev'];
+const POLICY_NAMES = ['jobgate-confine', 'jobgate-ttl-guard'];
+const ACCOUNT = 'jobgate';
+
+const { root } = MUTATING_WEBHOOKS;
+const POLICY_RESOURCES: Resource[] = [
+  { root, kind: 'ValidatingAdmissionPolicy', plural: 'validatingadmissionpolicies' },
+  { root, kind: 'ValidatingAdmissionPolicyBinding', plural: 'validatingadmissionpolicybindings' },
+];
+
+export const checkCrds: Check = async (subject) => {
+  const problems: Finding[] = [];
+  for (const name of CRD_NAMES) {
+    const crd = await find<KubeObject & { status?: { conditions?: Condition[] } }>(subject.api, {
+      resource: CRDS,
+      name,
+    });
+    const established = crd?.status?.conditions?.some(
+      ({ type, status }) => type === 'Established' && status === 'True',
+    );
+    if (!crd) problems.push(failed(`CRD ${name} is missing`, restoreChart(subject)));
+    else if (!established || crd.metadata.deletionTimestamp) {
+      problems.push(
+        failed(`CRD ${name} is not established, or is being deleted`, `See why: kubectl describe crd ${name}`),
+      );
+    }
+  }
+  return orOk(problems, `${CRD_NAMES.join(' and ')} are established`);
+};
+
+export const checkPolicies: Check = async (subject) => {
+  const problems: Finding[] = [];
+  for (const name of POLICY_NAMES) {
+    for (const resource of POLICY_RESOURCES) {
+      if (await find(subject.api, { resource, name, metadataOnly: true })) continue;
+      problems.push(failed(`${resource.kind} ${name} is missing`, restoreChart(subject)));
+    }
+  }
+  return orOk(problems, `${POLICY_NAMES.join(' and ')} are bound`);
+};
+
+function actions(group: string, resources: string, verbs: string, scope: Partial<Action> = {}): Action[] {
+  return resources.split(' ').flatMap((path) => {
+    const [resource = '', subresource] = path.split('/');
+    return verbs.split(' ').map((verb) => ({ group, resource, subresource, verb, ...scope }));
+  });
+}
+
+function neededBy({ readSecrets, replace }: Config, namespace: string): Action[] {
+  const configurations = 'mutatingwebhookconfigurations validatingwebhookconfigurations';
+  return [
+    actions('batch', 'jobs', 'get list watch patch delete'),
+    actions('batch', 'jobs/status', 'patch'),
+    actions('', 'pods', 'list delete'),
+    actions('', 'events', 'create'),
+    actions('', 'namespaces', 'get list watch'),
+    actions('jobgate.dev', 'jobruns', 'get list watch create update delete'),
+    actions('jobgate.dev', 'jobpolicies', 'list watch'),
+    actions('apiextensions.k8s.io', 'customresourcedefinitions', 'get list watch'),
+    actions('', 'configmaps serviceaccounts services', 'get list'),
+    actions('apps', 'deployments statefulsets daemonsets', 'get list'),
+    actions('', 'persistentvolumeclaims', 'get'),
+    actions('admissionregistration.k8s.io', configurations, 'get list watch patch delete', {
+      name: WEBHOOK_CONFIGURATION,
+    }),
+    actions('', 'secrets', 'create', { namespace }),
+    ...[CA_SECRET, KEYS_SECRET].map((name) => actions('', 'secrets', 'get list watch update', { namespace, name })),
+    actions('', 'configmaps', 'watch create patch delete', { namespace }),
+    readSecrets ? actions('', 'secrets', 'get') : [],
+    replace ? actions('batch', 'jobs', 'create') : [],
+    replace ? actions('authorization.k8s.io', 'subjectaccessreviews', 'create') : [],
+  ].flat();
+}
+
+function describe({ verb, resource, subresource, name, namespace }: Action): string {
+  return `${verb} ${[resource, subresource, name].filter(Boolean).join('/')}${namespace ? ` in ${namespace}` : ''}`;
+}
+
+export const checkRbac: Check = async (subject) => {
+  const { api, ownNamespace: namespace } = subject;
+  const account = `ServiceAccount ${namespace}/${ACCOUNT}`;
+  const remedy = `${restoreChart(subject)}. If it is in another namespace, pass --jobgate-namespace`;
+  if (!(await find(api, { resource: SERVICE_ACCOUNTS, namespace, name: ACCOUNT }))) {
+    return [failed(`${account} is missing`, remedy)];
+  }
+  const config = await readConfig(api, namespace);
+  if (!config) return [failed(`ConfigMap ${namespace}/${CONFIG_MAP} is missing`, remedy)];
+
+  const user = {
+    username: `system:serviceaccount:${namespace}:${ACCOUNT}`,
+    groups: ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'],
+  };
+  const denied: string[] = [];
+  for (const action of neededBy(config, namespace)) {
+    if (!(await isAllowed(api, user, action))) denied.push(describe(action));
+  }
+  if (denied.length > 0) return [failed(`${account} may not ${listOf(denied, 8)}`, restoreChart(subject))];
+  return orOk([], `${account} has the permissions that it needs`);
+};

@@ -1,0 +1,84 @@
+/** Checks of what happens to Jobs. */
+import { ApiError, list, tolerating } from '../../cluster/api.js';
+import { readPolicies } from '../../cluster/namespaces.js';
+import { JOBS } from '../../cluster/resources.js';
+import { isDecided, isPaused } from '../../rules/job-state.js';
+import type { Job, StoredJob } from '../../rules/job.js';
+import { HELD_LABEL, REASON_ANNOTATION } from '../../rules/names.js';
+import { planStored } from '../../rules/plan.js';
+import { asSent, heldParallelismOf, isHeld, readStamp } from '../../rules/stamp.js';
+import { formatDuration } from '../duration.js';
+import { failed, inspectServer, orOk, warning, type Check, type Finding, type Subject } from './check.js';
+import { namesIn, readNamespaces } from './namespaces.js';
+
+/** Several times what a server that cannot reach its ledger takes to give up. */
+const STUCK_MS = 60_000;
+
+/** It meets the restricted Pod Security Standard. Its generated name gets it held, as far as a dry run can be. */
+const PROBE = {
+  apiVersion: 'batch/v1',
+  kind: 'Job',
+  metadata: { generateName: 'jobgate-doctor-', annotations: { 'jobgate.dev/run': 'on-change' } },
+  spec: {
+    template: {
+      spec: {
+        restartPolicy: 'Never',
+        automountServiceAccountToken: false,
+        securityContext: { runAsNonRoot: true, runAsUser: 65532, seccompProfile: { type: 'RuntimeDefault' } },
+        containers: [
+          {
+            name: 'probe',
+            image: 'jobgate.invalid/never-pulled:1',
+            securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
+          },
+        ],
+      },
+    },
+  },
+};
+
+async function stuckHold(subject: Subject, job: StoredJob): Promise<Finding[]> {
+  const { namespace, name, creationTimestamp, annotations } = job.metadata;
+  const reason = annotations?.[REASON_ANNOTATION] ?? 'held';
+  const heldMs = subject.nowMs - Date.parse(job.status?.startTime ?? creationTimestamp);
+  // A wait for a Job that runs the same version has no time limit.
+  if (heldMs < STUCK_MS || reason.startsWith('waiting for Job ')) return [];
+  if (reason.startsWith('waiting')) {
+    const policies = (await tolerating([404], readPolicies(subject.api, namespace))) ?? [];
+    if (heldMs < planStored(job, policies).settings['wait-timeout'].ms + STUCK_MS) return [];
+  }
+  const release = `kubectl patch job ${name} -n ${namespace} -p '{"spec":{"parallelism":${heldParallelismOf(job)}}}'`;
+  const message = `Job ${namespace}/${name} has been held for ${formatDuration(heldMs)} (${reason})`;
+  return [failed(message, `${inspectServer(subject)}. To run the Job unchecked: ${release}`)];
+}
+
+export const checkHolds: Check = async (subject) => {
+  const { api, namespace } = subject;
+  const labelled = await list<StoredJob>(api, { resource: JOBS, namespace, labelSelector: HELD_LABEL });
+  const held = labelled.filter((job) => isHeld(job) && !isDecided(job) && !isPaused(asSent(job)));
+  const problems: Finding[] = [];
+  for (const job of held) problems.push(...(await stuckHold(subject, job)));
+  return orOk(problems, held.length > 0 ? `${held.length} held, and none stuck` : 'no Job is held');
+};
+
+export const checkAdmission: Check = async (subject) => {
+  const [namespace] = namesIn('enforce', await readNamespaces(subject), subject);
+  if (namespace === undefined) {
+    return [
+      warning('no Job was tried: that needs a namespace in enforce mode', 'Label an empty one, and run this again'),
+    ];
+  }
+  const what = `a dry-run Job in ${namespace}`;
+  const remedy = `${inspectServer(subject)}. The API server must reach its port and trust its certificate`;
+  try {
+    const request = { resource: JOBS, namespace, query: { dryRun: 'All' }, body: PROBE };
+    if (readStamp(await subject.api.send<Job>({ method: 'POST', ...request })))
+      return orOk([], `jobgate admitted ${what}`);
+    return [failed(`${what} got past jobgate unseen, so duplicates run`, remedy)];
+  } catch (error) {
+    if (!(error instanceof ApiError) || error.message.includes('cannot create resource')) throw error;
+    const message = `${what} was refused: ${error.message.replace(/\/trusted\/\w+/g, '/trusted/…')}`;
+    if (/webhook "\w+\.jobgate\.dev"/.test(message)) return [failed(message, remedy)];
+    return [{ status: 'unchecked', message, remedy: 'Pass -n with a namespace that accepts it' }];
+  }
+};

@@ -1,0 +1,54 @@
+import { find, list } from '../../cluster/api.js';
+import { modeOf } from '../../cluster/namespaces.js';
+import { NAMESPACES } from '../../cluster/resources.js';
+import type { KubeObject } from '../../rules/job.js';
+import { MODE_LABEL, PREFIX, type Mode } from '../../rules/names.js';
+import { listOf, nearest, quote } from '../../rules/text.js';
+import { failed, warning, type Check, type Finding, type Subject } from './check.js';
+
+const MODES: Mode[] = ['enforce', 'audit'];
+
+export async function readNamespaces({ api, namespace: name }: Subject): Promise<KubeObject[]> {
+  const target = { resource: NAMESPACES, metadataOnly: true };
+  if (name === undefined) return list(api, target);
+  const one = await find<KubeObject>(api, { ...target, name });
+  return one ? [one] : [];
+}
+
+export function namesIn(mode: Mode, namespaces: KubeObject[], { ownNamespace }: Subject): string[] {
+  return namespaces.filter((one) => modeOf(one, ownNamespace) === mode).map(({ metadata }) => metadata.name ?? '');
+}
+
+const optIn = (name: string, mode: string): string =>
+  `kubectl label namespace ${name} ${MODE_LABEL}=${mode} --overwrite`;
+
+function mistakesIn(namespace: KubeObject, ownNamespace: string): Finding[] {
+  const { name = '', labels = {}, annotations = {}, deletionTimestamp } = namespace.metadata;
+  if (deletionTimestamp || modeOf(namespace, ownNamespace)) return [];
+  const value = labels[MODE_LABEL];
+  if (value !== undefined && (name === ownNamespace || name === 'kube-system')) {
+    return [warning(`namespace ${name} is labelled, but is never gated`, 'Run those Jobs in another namespace')];
+  }
+  if (value !== undefined) {
+    const message = `namespace ${name} has the mode ${quote(value)}, which is neither enforce nor audit`;
+    return [failed(message, `${optIn(name, nearest(value, MODES))}, or remove the label`)];
+  }
+  const stray = Object.entries({ ...labels, ...annotations }).find(([key]) => key.startsWith(PREFIX));
+  if (!stray) return [];
+  const what = `${stray[0] in labels ? 'label' : 'annotation'} ${stray[0]}`;
+  return [warning(`the ${what} of namespace ${name} has no effect`, optIn(name, nearest(stray[1], MODES)))];
+}
+
+export const checkNamespaces: Check = async (subject) => {
+  const namespaces = await readNamespaces(subject);
+  const { namespace: only, ownNamespace } = subject;
+  if (only && namespaces.length === 0) return [failed(`there is no namespace ${only}`, 'Check -n')];
+  const mistakes = namespaces.flatMap((namespace) => mistakesIn(namespace, ownNamespace));
+  const optedIn = MODES.flatMap((mode) => {
+    const names = namesIn(mode, namespaces, subject);
+    return names.length > 0 ? `${mode}: ${listOf(names, 5)}` : [];
+  });
+  if (optedIn.length > 0) return [{ status: 'ok', message: optedIn.join('; ') }, ...mistakes];
+  const message = only ? `namespace ${only} has not opted in` : 'no namespace has opted in';
+  return mistakes.length > 0 ? mistakes : [warning(message, optIn(only ?? 'NAMESPACE', 'audit'))];
+};

@@ -1,0 +1,75 @@
+/** Checks of the webhook configurations. No address is ever printed: the trusted entry's holds a secret. */
+import { X509Certificate } from 'node:crypto';
+import { tolerating } from '../../cluster/api.js';
+import { readKeys } from '../../cluster/keys.js';
+import { MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../cluster/resources.js';
+import { findConfiguration, type Webhook, type WebhookConfiguration } from '../../cluster/webhooks.js';
+import { timestamp } from '../../rules/job.js';
+import { CA_SECRET, MUTATE_WEBHOOK, TRUSTED_WEBHOOK, WEBHOOK_CONFIGURATION } from '../../rules/names.js';
+import { certificatesIn } from '../../tls/pem.js';
+import { failed, inspectServer, orOk, restoreChart, warning, type Check, type Finding, type Subject } from './check.js';
+
+const EXPECTED = [
+  { resource: MUTATING_WEBHOOKS, entries: [MUTATE_WEBHOOK] },
+  {
+    resource: VALIDATING_WEBHOOKS,
+    entries: ['validate', 'audit', 'delete', 'policies'].map((name) => `${name}.jobgate.dev`),
+  },
+];
+const EXPIRY_WARNING_MS = 14 * 86_400_000;
+
+async function checkTrustedEntry(subject: Subject, webhooks: Webhook[]): Promise<Finding[]> {
+  const { url, service } = webhooks.find(({ name }) => name === TRUSTED_WEBHOOK)?.clientConfig ?? {};
+  const address = url ?? service?.path;
+  const keys = await tolerating([403], readKeys(subject.api, subject.ownNamespace));
+  if (address !== undefined && address.endsWith(keys?.webhookToken ?? '')) return [];
+  const fault = address === undefined ? 'is missing' : 'is out of date';
+  const message = `the entry ${TRUSTED_WEBHOOK} ${fault}, so no Job is replaced and no rejection is counted`;
+  return [failed(message, `The server writes it. ${inspectServer(subject)}`)];
+}
+
+export const checkWebhooks: Check = async (subject) => {
+  const problems: Finding[] = [];
+  for (const { resource, entries } of EXPECTED) {
+    const configuration = await findConfiguration(subject.api, resource);
+    const webhooks = configuration?.webhooks ?? [];
+    const missing = entries.filter((entry) => !webhooks.some(({ name }) => name === entry));
+    const fault = configuration ? `lacks ${missing.join(', ')}` : 'is missing';
+    if (missing.length > 0)
+      problems.push(failed(`${resource.kind} ${WEBHOOK_CONFIGURATION} ${fault}`, restoreChart(subject)));
+    else if (resource === MUTATING_WEBHOOKS) problems.push(...(await checkTrustedEntry(subject, webhooks)));
+  }
+  return orOk(problems, 'both configurations have all their entries');
+};
+
+/** When the last certificate of the entry's bundle expires. -Infinity if it has none. */
+function expiryMsOf({ clientConfig }: Webhook): number {
+  const certificates = certificatesIn(Buffer.from(clientConfig.caBundle ?? '', 'base64').toString());
+  return Math.max(...certificates.map((pem) => Date.parse(new X509Certificate(pem).validTo)));
+}
+
+const isMounted = ({ metadata }: WebhookConfiguration): boolean =>
+  metadata.annotations?.['jobgate.dev/ca-bundle'] === 'external';
+
+export const checkCertificates: Check = async (subject) => {
+  const found = await Promise.all(EXPECTED.map(({ resource }) => findConfiguration(subject.api, resource)));
+  const configurations = found.filter((configuration) => configuration !== undefined);
+  const webhooks = configurations.flatMap((configuration) => configuration.webhooks ?? []);
+  if (webhooks.length === 0) return [failed('there is no webhook to hold a caBundle', restoreChart(subject))];
+
+  const mounted = configurations.some(isMounted);
+  const remedy = mounted
+    ? "The certificate is mounted. Check cert-manager's CA injector, or set the chart value tls.caBundle to a valid CA"
+    : `The server publishes it from Secret ${CA_SECRET}. ${inspectServer(subject)}`;
+  const bare = webhooks.filter((webhook) => expiryMsOf(webhook) === -Infinity).map(({ name }) => name);
+  if (bare.length > 0) return [failed(`the caBundle of ${bare.join(', ')} holds no certificate`, remedy)];
+
+  const expiryMs = Math.min(...webhooks.map(expiryMsOf));
+  const when = timestamp(expiryMs);
+  if (expiryMs <= subject.nowMs) return [failed(`the CA expired at ${when}`, remedy)];
+  if (new Set(webhooks.map(({ clientConfig }) => clientConfig.caBundle)).size > 1) {
+    return [failed('the entries do not all have the same caBundle', remedy)];
+  }
+  if (expiryMs - subject.nowMs < EXPIRY_WARNING_MS) return [warning(`the CA expires at ${when}`, remedy)];
+  return orOk([], `the ${mounted ? 'mounted' : 'self-issued'} CA is valid until ${when}`);
+};

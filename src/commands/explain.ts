@@ -1,0 +1,34 @@
+import { Option, type Command } from 'commander';
+import { SENDERS, type Sender } from '../rules/classify.js';
+import { clusterCommand, namespaceOption, ownNamespaceOption, type ClusterOptions } from './connect.js';
+import { outputOption, type Io, type OutputFormat } from './output.js';
+
+export interface ExplainOptions extends ClusterOptions {
+  jobgateNamespace?: string;
+  sender?: Sender;
+  output?: OutputFormat;
+}
+
+const EXAMPLES = `
+Examples:
+  jobgate explain job/migrate -n shop
+  jobgate explain job.yaml -n shop
+  helm template shop ./chart | jobgate explain - -n shop --sender argo-cd
+
+It changes nothing. For a file it needs no cluster, but can then give no verdict.`;
+
+export function register(program: Command, io: Io): void {
+  clusterCommand(program, 'explain')
+    .summary('say why a Job ran or did not, or whether it would')
+    .description("Show a Job's row, its settings and their sources, the verdict, and what differs from the last run.")
+    .argument('<target>', 'job/NAME, a manifest file, or - for standard input')
+    .addOption(namespaceOption("the Job's namespace (default: the manifest's, or the context's)"))
+    .addOption(new Option('--sender <sender>', 'who will send the file (default: as the file shows)').choices(SENDERS))
+    .addOption(ownNamespaceOption())
+    .addOption(outputOption())
+    .addHelpText('after', EXAMPLES)
+    .action(async (target: string, options: ExplainOptions) => {
+      const { explain } = await import('./explain/targets.js');
+      await explain(target, options, io);
+    });
+}

@@ -1,0 +1,79 @@
+/** What `explain` finds out, and how it is printed. Scripts read these names. */
+import { ROW_DESCRIPTIONS, type Row, type Sender } from '../../rules/classify.js';
+import type { Plan } from '../../rules/plan.js';
+import { formatSetting, SETTING_KEYS } from '../../rules/setting-values.js';
+import type { Verdict } from '../../rules/verdict.js';
+import type { ModeSeen } from '../installation.js';
+import { printLines, printTable, type Io } from '../output.js';
+import type { RunSummary } from '../run-summary.js';
+
+export interface Forecast {
+  kind: Verdict['kind'] | 'refuse' | 'uncertain';
+  message: string;
+}
+
+export interface Explanation {
+  name: string;
+  namespace?: string;
+  mode?: ModeSeen;
+  /** For a Job that was sent. */
+  happened?: string;
+  /** The run that it made or matched. */
+  run?: RunSummary;
+  /** If it were sent now. Absent, like the settings, once the Job is gone. */
+  verdict?: Forecast;
+  /** Only where the namespace is not enforced. */
+  verdictIfEnforced?: Forecast;
+  lastRun?: RunSummary;
+  differences?: string[];
+  row: Row;
+  sender: Sender;
+  series: string;
+  hash: string | null;
+  settings?: { name: string; value: string; source: string }[];
+  notes: string[];
+}
+
+export function settingsOf({ settings, sources }: Plan): Explanation['settings'] {
+  return SETTING_KEYS.map((name) => {
+    const source = sources[name];
+    const from = source?.from === 'policy' ? `JobPolicy ${source.policy}` : (source?.from ?? 'default');
+    return { name, value: formatSetting(settings[name]), source: from };
+  });
+}
+
+function describe(run: RunSummary | undefined): string | undefined {
+  if (!run) return undefined;
+  const when = run.finishedAt ? `at ${run.finishedAt}` : `since ${run.startedAt}`;
+  return `JobRun ${run.name}: version ${run.version}, ${run.outcome} ${when}`;
+}
+
+function factsOf(item: Explanation): string[][] {
+  const { happened, run, lastRun, row } = item;
+  const facts: [string, string | string[] | null | undefined][] = [
+    ['Job', item.namespace ? `${item.namespace}/${item.name}` : item.name],
+    ['Happened', happened],
+    ['Its run', describe(run)],
+    [happened ? 'If sent now' : 'Verdict', item.verdict?.message],
+    ['If enforced', item.verdictIfEnforced?.message],
+    ['Last run', lastRun?.name === run?.name ? undefined : describe(lastRun)],
+    ['Differs', item.differences],
+    ['Row', `${row}, ${ROW_DESCRIPTIONS[row]}`],
+    ['Sender', item.sender],
+    ['Series', item.series],
+    ['Hash', item.hash],
+    ['Note', item.notes],
+  ];
+  return facts.flatMap(([label, value]) => [value ?? []].flat().map((text) => [`${label}:`, text]));
+}
+
+export async function printExplanations(io: Io, items: Explanation[]): Promise<void> {
+  for (const item of items) {
+    if (item !== items[0]) await printLines(io.stdout, ['', '---', '']);
+    await printTable(io, factsOf(item));
+    if (!item.settings) continue;
+    await printLines(io.stdout, ['']);
+    const rows = item.settings.map(({ name, value, source }) => [name, value || '-', source]);
+    await printTable(io, [['SETTING', 'VALUE', 'SOURCE'], ...rows]);
+  }
+}

@@ -1,0 +1,144 @@
+/** The server's decision, made with a user's permissions. What the user may not see is a doubt, never a difference. */
+import { hasStatus, tolerating, type KubeApi } from '../../cluster/api.js';
+import { createContextReader } from '../../cluster/context-reader.js';
+import { createGather } from '../../cluster/evidence.js';
+import { readKeys } from '../../cluster/keys.js';
+import { createClusterLedger } from '../../cluster/ledger.js';
+import { readConfig } from '../../cluster/own-state.js';
+import { missingPrerequisites } from '../../cluster/prerequisites.js';
+import { certainChanges, type Input, type RunContext } from '../../rules/context.js';
+import { latestOf, type JobRun } from '../../rules/job-run.js';
+import { KEYS_SECRET } from '../../rules/names.js';
+import type { Plan } from '../../rules/plan.js';
+import { formatSetting } from '../../rules/setting-values.js';
+import { listOf, show } from '../../rules/text.js';
+import { conditionally, decide, differencesFrom, objectionsTo, type Evidence } from '../../rules/verdict.js';
+import { messageOf } from '../../runtime/errors.js';
+import type { Forecast } from './explanation.js';
+
+export interface Foresight {
+  verdict: Forecast;
+  lastRun?: JobRun;
+  differences: string[];
+  notes: string[];
+}
+
+export type Foresee = (namespace: string, plan: Plan) => Promise<Foresight>;
+
+/** Evidence in which whatever is hidden from the user is as a run saw it, and what was so assumed. */
+interface Supposition {
+  evidence: Evidence;
+  doubts: string[];
+}
+
+interface Sight {
+  /** Why the user has no key to compare with, if so. */
+  keyless?: string;
+  serverReadsSecrets: boolean;
+}
+
+function supposing(then: RunContext | undefined, evidence: Evidence, plan: Plan, sight: Sight): Supposition {
+  const now = evidence.context;
+  if (!then || !now) return { evidence, doubts: [] };
+  const isHidden = ({ kind, state }: Input): boolean =>
+    state === 'Unreadable' && (kind !== 'Secret' || sight.serverReadsSecrets);
+  const asRecorded = (input: Input): Input => {
+    const before = then.inputs?.find(({ kind, name }) => kind === input.kind && name === input.name);
+    return { ...input, digests: before?.digests, state: before?.state === 'Absent' ? 'Absent' : 'Present' };
+  };
+  const hidden = (now.inputs ?? []).filter(isHidden).map(({ kind, name }) => `${kind} ${show(name)}`);
+  const doubts =
+    hidden.length > 0 ? [`${listOf(hidden)} cannot be compared: ${sight.keyless ?? 'you have no read access'}`] : [];
+  // A Helm operator adds the owner after rendering, so a file does not show it.
+  const owner = now.owner ?? (plan.origin.sender === 'helm' ? then.owner : undefined);
+  if (owner && !now.owner)
+    doubts.push(`the last run was owned by ${owner.kind} ${owner.name}, and this Job names no owner`);
+  const inputs = now.inputs?.map((input) => (isHidden(input) ? asRecorded(input) : input));
+  return { evidence: { ...evidence, context: { ...now, owner, inputs, keyId: now.keyId ?? then.keyId } }, doubts };
+}
+
+function uncertain(doubts: string[], otherwise: string): Forecast {
+  return {
+    kind: 'uncertain',
+    message: `uncertain: ${doubts.join('; ')}. If that makes no difference, it ${otherwise}`,
+  };
+}
+
+/** A reason to run stands whatever is hidden. A match does not. */
+function forecast(plan: Plan, suppositions: Supposition[], doubtsOfAnyVerdict: string[]): Forecast {
+  const cases = suppositions.map(({ evidence, doubts }) => ({ verdict: decide(plan, evidence), doubts }));
+  const match = cases.find(({ verdict }) => verdict.cause === 'Duplicate');
+  const { verdict } = match ?? cases.at(-1)!;
+  const doubts = [...doubtsOfAnyVerdict, ...(match?.doubts ?? [])];
+  return doubts.length > 0
+    ? uncertain(doubts, conditionally(verdict))
+    : { kind: verdict.kind, message: conditionally(verdict) };
+}
+
+function differencesOf(last: JobRun, plan: Plan, seen: Evidence, supposed: Evidence): string[] {
+  if (last.spec.versionHash === plan.hash) {
+    const objections = objectionsTo(last, plan, supposed);
+    return objections
+      .filter(({ cause }) => cause !== 'NoWitness' && cause !== 'UnknownContext')
+      .map(({ detail }) => detail);
+  }
+  const parts = differencesFrom(last, seen);
+  const inputs = last.spec.context && seen.context ? certainChanges(last.spec.context, seen.context) : [];
+  return [...(parts.length > 0 ? parts : ['the version-hash changed']), ...inputs];
+}
+
+/** Resolves to the cause of a refusal, in place of the result. */
+function unlessForbidden<T>(call: Promise<T>): Promise<T | string> {
+  return call.catch((error) => {
+    if (hasStatus(error, 403)) return messageOf(error);
+    throw error;
+  });
+}
+
+export async function createForesee(api: KubeApi, ownNamespace: string): Promise<Foresee> {
+  const [keys, config] = await Promise.all([
+    unlessForbidden(readKeys(api, ownNamespace)),
+    tolerating([403], readConfig(api, ownNamespace)),
+  ]);
+  const secret = `Secret ${ownNamespace}/${KEYS_SECRET}`;
+  const digester = typeof keys === 'object' ? keys.digester : undefined;
+  const keyless = keys ? `you may not read ${secret}` : `there is no ${secret} (see --jobgate-namespace)`;
+  const sight: Sight = { keyless: digester ? undefined : keyless, serverReadsSecrets: config?.readSecrets ?? true };
+  const deps = { api, ledger: createClusterLedger(api), digester: () => digester, nowMs: Date.now };
+  const contexts = createContextReader({ ...deps, mayReadSecrets: () => sight.serverReadsSecrets });
+  const gather = createGather({ ...deps, contexts });
+
+  async function evidenceFor(namespace: string, plan: Plan): Promise<Supposition> {
+    const whole = await unlessForbidden(gather(namespace, plan, { prerequisites: 'not' }));
+    if (typeof whole !== 'string') return { evidence: whole, doubts: [] };
+    const evidence = await gather(namespace, plan, { prerequisites: 'not', context: false });
+    return { evidence, doubts: [`the run's context cannot be compared: ${whole}`] };
+  }
+
+  return async (namespace, plan) => {
+    const prerequisites = plan.settings['wait-for'];
+    const [gathered, missing] = await Promise.all([
+      evidenceFor(namespace, plan),
+      unlessForbidden(missingPrerequisites(deps, namespace, prerequisites)),
+    ]);
+    const seen = { ...gathered.evidence, missing: typeof missing === 'string' ? [] : missing };
+    const twins = seen.runs.filter(({ spec }) => spec.versionHash === plan.hash && spec.outcome === 'Complete');
+    const suppositions = [gathered, ...twins.toReversed()].map((twin) =>
+      'spec' in twin ? supposing(twin.spec.context, seen, plan, sight) : { ...twin, evidence: seen },
+    );
+    const unchecked =
+      typeof missing === 'string' ? [`${formatSetting(prerequisites)} cannot be checked: ${missing}`] : [];
+    const verdict = forecast(plan, suppositions, unchecked);
+
+    const lastRun = latestOf(seen.runs.filter(({ spec }) => spec.series === plan.series));
+    if (!lastRun) return { verdict, differences: [], notes: [] };
+    const { evidence } = supposing(lastRun.spec.context, seen, plan, sight);
+    const partial = sight.keyless && lastRun.spec.versionHash !== plan.hash;
+    return {
+      verdict,
+      lastRun,
+      differences: differencesOf(lastRun, plan, seen, evidence),
+      notes: partial ? [`more may differ, such as commands, env and inputs: ${sight.keyless}`] : [],
+    };
+  };
+}

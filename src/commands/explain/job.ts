@@ -1,0 +1,74 @@
+/** Explains one Job, from a file or from the cluster. */
+import { tolerating } from '../../cluster/api.js';
+import { findJob } from '../../cluster/jobs.js';
+import { isIgnored, ROW, ROW_DESCRIPTIONS } from '../../rules/classify.js';
+import type { JobRun } from '../../rules/job-run.js';
+import { HASH_LABEL, IGNORE_LABEL } from '../../rules/names.js';
+import type { Plan } from '../../rules/plan.js';
+import type { Cluster } from '../connect.js';
+import { describeMode, findMode, findOwnNamespace } from '../installation.js';
+import { summaryOf } from '../run-summary.js';
+import { settingsOf, type Explanation, type Forecast } from './explanation.js';
+import { createForesee } from './foresee.js';
+
+export type Explain = (namespace: string, plan: Plan) => Promise<Explanation>;
+
+function whyLeftAlone({ sent, origin }: Plan): string | undefined {
+  if (isIgnored(sent)) return `labelled ${IGNORE_LABEL}`;
+  return origin.row === ROW.untouched ? ROW_DESCRIPTIONS[origin.row] : undefined;
+}
+
+/** Its verdict is absent unless the manifest alone settles it. */
+export function explainPlan(namespace: string | undefined, plan: Plan): Explanation {
+  const { sent, origin, series, errors, warnings } = plan;
+  const alone = whyLeftAlone(plan);
+  let verdict: Forecast | undefined;
+  if (alone) verdict = { kind: 'run', message: `would run: jobgate leaves alone a Job that is ${alone}` };
+  else if (errors.length > 0) verdict = { kind: 'refuse', message: `would be refused: ${errors.join('; ')}` };
+  return {
+    name: sent.metadata.name || (sent.metadata.generateName ?? ''),
+    namespace,
+    verdict,
+    ...origin,
+    series,
+    hash: alone ? null : plan.hash,
+    settings: alone ? undefined : settingsOf(plan),
+    notes: [...warnings],
+  };
+}
+
+/** A verdict is for a Job that is being created, which this one cannot be while its name is taken. */
+async function notesOnNamesake({ api }: Cluster, namespace: string, plan: Plan, last?: JobRun): Promise<string[]> {
+  const { name } = plan.sent.metadata;
+  const job = name && plan.origin.row > ROW.helmHook && (await tolerating([403], findJob(api, namespace, name)));
+  if (!job) return [];
+  const unchanged = job.metadata.labels?.[HASH_LABEL] === plan.hash;
+  const effect = unchanged ? 'applying it again does nothing' : 'the verdict holds once it is replaced or deleted';
+  const forgets = unchanged && last?.spec.forgetWith?.uid === job.metadata.uid;
+  return [`Job ${name} exists, so ${effect}${forgets ? '. Deleting it forgets its run, and it then runs again' : ''}`];
+}
+
+export async function createExplain(cluster: Cluster, ownNamespaceFlag: string | undefined): Promise<Explain> {
+  const { api } = cluster;
+  const ownNamespace = await findOwnNamespace(api, ownNamespaceFlag);
+  const foresee = await createForesee(api, ownNamespace);
+
+  return async (namespace, plan) => {
+    const item = explainPlan(namespace, plan);
+    const mode = await findMode(api, namespace, ownNamespace);
+    if (item.hash === null) return { ...item, mode };
+    if (!item.verdict) {
+      const { verdict, lastRun, differences, notes } = await foresee(namespace, plan);
+      Object.assign(item, { verdict, lastRun: lastRun && summaryOf(lastRun), differences });
+      item.notes.push(...notes, ...(await notesOnNamesake(cluster, namespace, plan, lastRun)));
+      if (lastRun && lastRun.spec.sender !== plan.origin.sender) {
+        const { sender } = lastRun.spec;
+        item.notes.push(`the last run had another sender. To explain a file as it would send it: --sender ${sender}`);
+      }
+    }
+    if (mode === 'unknown') item.notes.push(describeMode(mode, namespace));
+    if (mode === 'enforce' || mode === 'unknown') return { ...item, mode };
+    const verdict: Forecast = { kind: 'run', message: `would run: ${describeMode(mode, namespace)}` };
+    return { ...item, mode, verdict, verdictIfEnforced: item.verdict };
+  };
+}

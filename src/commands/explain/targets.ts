@@ -1,0 +1,69 @@
+import { existsSync } from 'node:fs';
+import { readPolicies } from '../../cluster/namespaces.js';
+import { rowOf, type Sender } from '../../rules/classify.js';
+import { planJob, planStored, type Plan } from '../../rules/plan.js';
+import type { JobPolicy } from '../../rules/policy.js';
+import { asSent } from '../../rules/stamp.js';
+import { show } from '../../rules/text.js';
+import { UserError } from '../../runtime/errors.js';
+import { ClusterError, withCluster, type Cluster } from '../connect.js';
+import type { ExplainOptions } from '../explain.js';
+import { nameOf, readInputs, type InputJob } from '../input.js';
+import { printData, type Io } from '../output.js';
+import { printExplanations, type Explanation } from './explanation.js';
+import { createExplain, explainPlan } from './job.js';
+import { explainSent } from './sent.js';
+
+/** A policy in the file takes the place of the cluster's of that name, as it will once the file is applied. */
+function planOf({ job, policies: own }: InputJob, stored: JobPolicy[], sender: Sender | undefined): Plan {
+  const isReplaced = ({ metadata }: JobPolicy): boolean => own.some((policy) => policy.metadata.name === metadata.name);
+  const policies = [...own, ...stored.filter((policy) => !isReplaced(policy))];
+  if (!sender) return planStored(job, policies);
+  return planJob(job, { policies, origin: { sender, row: rowOf(asSent(job), sender) } });
+}
+
+async function explainOnline(cluster: Cluster, entries: InputJob[], options: ExplainOptions): Promise<Explanation[]> {
+  const explainJob = await createExplain(cluster, options.jobgateNamespace);
+  const items: Explanation[] = [];
+  for (const entry of entries) {
+    const namespace = entry.job.metadata.namespace || cluster.namespace;
+    items.push(await explainJob(namespace, planOf(entry, await readPolicies(cluster.api, namespace), options.sender)));
+  }
+  return items;
+}
+
+function explainOffline(entry: InputJob, options: ExplainOptions, cause: string): Explanation {
+  const item = explainPlan(entry.job.metadata.namespace || options.namespace, planOf(entry, [], options.sender));
+  const message = "uncertain: without the cluster, its runs, its JobPolicies and the namespace's mode are not known";
+  return { ...item, verdict: item.verdict ?? { kind: 'uncertain', message }, notes: [...item.notes, cause] };
+}
+
+async function explainFile(file: string, options: ExplainOptions, io: Io): Promise<Explanation[]> {
+  const [input] = await readInputs([file], io);
+  const { name, jobs: entries } = input!;
+  if (entries.length === 0) {
+    throw new UserError(`${name}: found no Job. Pass a manifest that has "apiVersion: batch/v1" and "kind: Job".`);
+  }
+  for (const entry of entries) {
+    const { namespace } = entry.job.metadata;
+    if (!namespace || !options.namespace || namespace === options.namespace) continue;
+    const conflict = `Job ${nameOf(entry)} is in namespace ${show(namespace)}, not ${options.namespace}`;
+    throw new UserError(`${name}: ${conflict}. Leave out -n`, 2);
+  }
+  try {
+    return await withCluster(options, io, (cluster) => explainOnline(cluster, entries, options));
+  } catch (error) {
+    if (!(error instanceof ClusterError)) throw error;
+    return entries.map((entry) => explainOffline(entry, options, error.message));
+  }
+}
+
+export async function explain(target: string, options: ExplainOptions, io: Io): Promise<void> {
+  // jobs/migrate.yaml is as likely to be a file.
+  const name = existsSync(target) ? undefined : /^jobs?(?:\.batch)?\/([^/]+)$/i.exec(target)?.[1];
+  if (name && options.sender) throw new UserError('--sender is for a file. A Job that was sent has a sender', 2);
+  const items = name
+    ? [await withCluster(options, io, (cluster) => explainSent(cluster, name, options.jobgateNamespace))]
+    : await explainFile(target, options, io);
+  await (options.output ? printData(io, options.output, { items }) : printExplanations(io, items));
+}

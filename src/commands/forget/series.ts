@@ -1,0 +1,89 @@
+import { hasStatus, tolerating } from '../../cluster/api.js';
+import { findJob } from '../../cluster/jobs.js';
+import { createClusterLedger, type Ledger } from '../../cluster/ledger.js';
+import { readPolicies } from '../../cluster/namespaces.js';
+import { ROW } from '../../rules/classify.js';
+import { latestOf, type JobRun } from '../../rules/job-run.js';
+import { outcomeOf } from '../../rules/job-state.js';
+import type { StoredJob } from '../../rules/job.js';
+import { planStored } from '../../rules/plan.js';
+import { listOf, show } from '../../rules/text.js';
+import { UserError } from '../../runtime/errors.js';
+import type { Cluster } from '../connect.js';
+import type { ForgetOptions } from '../forget.js';
+import { printData, printLines, type Io } from '../output.js';
+import { summaryOf } from '../run-summary.js';
+
+const REMOVE_ATTEMPTS = 5;
+
+function unknownSeries(series: string, namespace: string, all: JobRun[]): UserError {
+  const known = [...new Set(all.map(({ spec }) => show(spec.series)))].sort();
+  const hint =
+    known.length > 0
+      ? `Its series: ${listOf(known, 10)}. jobgate explain FILE names the run that stops a Job`
+      : 'It has no runs at all. Check -n';
+  return new UserError(`namespace ${namespace} has no run of series ${show(series)}. ${hint}`);
+}
+
+/** A record does not keep `run`. Without the Job, only `forgetWith` shows that it was not `once`. */
+async function mayRunOnce({ api, namespace }: Cluster, last: JobRun, job: StoredJob | undefined): Promise<boolean> {
+  const policies = job && (await tolerating([403], readPolicies(api, namespace)));
+  if (job && policies) return planStored(job, policies).settings.run === 'once';
+  return last.spec.forgetWith === undefined;
+}
+
+function twinsOf(own: JobRun[], all: JobRun[]): JobRun[] {
+  const hashes = new Set(own.map(({ spec }) => spec.versionHash));
+  const counts = ({ spec }: JobRun): boolean => spec.outcome === 'Complete' || spec.outcome === 'Running';
+  return all.filter((run) => !own.includes(run) && hashes.has(run.spec.versionHash) && counts(run));
+}
+
+/** The server may be counting a duplicate, or writing an outcome, just now. */
+async function remove(ledger: Ledger, listed: JobRun): Promise<void> {
+  for (let attempt = 1, run: JobRun | undefined = listed; run; attempt++) {
+    try {
+      return await ledger.remove(run);
+    } catch (error) {
+      if (!hasStatus(error, 409) || attempt >= REMOVE_ATTEMPTS) throw error;
+      run = await ledger.get(listed.metadata.namespace, listed.metadata.name);
+    }
+  }
+}
+
+function notesOn(runs: JobRun[], last: JobRun, job: StoredJob | undefined): string[] {
+  const notes = runs
+    .filter(({ spec }) => spec.outcome === 'Running')
+    .map(
+      ({ spec }) => `Job ${spec.job.name} is still running. Its run will not count, and the next will not wait for it`,
+    );
+  // A deployer deletes a hook by itself.
+  if (job && outcomeOf(job) && !job.metadata.generateName && last.spec.row > ROW.helmHook) {
+    const { name, namespace } = job.metadata;
+    notes.push(
+      `Job ${name} still exists, so applying it again does nothing. First: kubectl delete job ${name} -n ${namespace}`,
+    );
+  }
+  return notes.map((note) => `note: ${note}`);
+}
+
+export async function forget(cluster: Cluster, series: string, options: ForgetOptions, io: Io): Promise<void> {
+  const { api, namespace } = cluster;
+  const ledger = createClusterLedger(api);
+  const all = await ledger.all(namespace);
+  const own = all.filter(({ spec }) => spec.series === series);
+  const last = latestOf(own);
+  if (!last) throw unknownSeries(series, namespace, all);
+
+  const job = await tolerating([403], findJob(api, namespace, last.spec.job.name));
+  // Twins first: if this is cut short, the series is still there to be forgotten again.
+  const runs = [...((await mayRunOnce(cluster, last, job)) ? twinsOf(own, all) : []), ...own];
+  for (const run of runs) {
+    if (!options.dryRun) await remove(ledger, run);
+    const { version, outcome, series: its } = run.spec;
+    const twin = its === series ? '' : `, the same work in series ${show(its)}`;
+    const line = `${options.dryRun ? 'would forget' : 'forgot'} JobRun ${run.metadata.name} (${version}, ${outcome}${twin})`;
+    if (!options.output) await printLines(io.stdout, [line]);
+  }
+  if (options.output) await printData(io, options.output, { items: runs.map(summaryOf) });
+  await printLines(io.stderr, notesOn(runs, last, job));
+}
