@@ -1,6 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { ClusterGate, Gate } from '../admission/gate.js';
 import { isAllowed } from '../cluster/access.js';
+import { noEvidence } from '../cluster/evidence.js';
 import { findJob, refetchJob } from '../cluster/jobs.js';
 import { amend, relatedRuns } from '../cluster/ledger.js';
 import { readMode, readPolicies } from '../cluster/namespaces.js';
@@ -9,6 +10,7 @@ import { classify, ROW } from '../rules/classify.js';
 import { isDueForTtlController } from '../rules/expiry.js';
 import { withDuplicate } from '../rules/job-run.js';
 import type { Job } from '../rules/job.js';
+import type { Mode } from '../rules/names.js';
 import { planJob } from '../rules/plan.js';
 import { asSent } from '../rules/stamp.js';
 import { decide } from '../rules/verdict.js';
@@ -32,15 +34,14 @@ export function createClusterGate(deps: ControllerDeps, controller: Controller, 
   const { api, view, ledger, events } = deps;
   const { recorder } = controller;
   const policyWrites = new Map<string, number>();
+  const modeOf = async (namespace: string): Promise<Mode | undefined> =>
+    view.modeOf(namespace) ?? readMode(api, namespace, deps.ownNamespace);
 
   /** The Job still exists during its DELETE review, so the real one is read and the review is not believed. */
   async function beforeDeletion(namespace: string, reviewed: Job): Promise<void> {
     const { name = '', uid = '' } = reviewed.metadata;
     if (classify(asSent(reviewed)).row === ROW.untouched) return;
-    const [job, mode] = await Promise.all([
-      refetchJob(api, { namespace, name, uid }),
-      view.modeOf(namespace) ?? readMode(api, namespace, deps.ownNamespace),
-    ]);
+    const [job, mode] = await Promise.all([refetchJob(api, { namespace, name, uid }), modeOf(namespace)]);
     if (!job || !mode) return;
     const runName = await recorder.observe(job, mode);
     if (isDueForTtlController(job, deps.nowMs())) await keepRunOf(deps, job, runName);
@@ -101,6 +102,11 @@ export function createClusterGate(deps: ControllerDeps, controller: Controller, 
       };
     },
     async confirm(namespace, { sent, origin }, prerequisites) {
+      // A review can name any namespace. One that has not opted in is not read on its word.
+      if (!(await modeOf(namespace))) {
+        const plan = planJob(sent, { policies: [], origin });
+        return { plan, verdict: decide(plan, noEvidence([], deps.nowMs())) };
+      }
       const plan = planJob(sent, { policies: await readPolicies(api, namespace), origin });
       return {
         plan,
