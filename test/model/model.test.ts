@@ -1,0 +1,91 @@
+import { expect, test } from 'vitest';
+import { createRandom } from './random.js';
+import { simulate } from './simulate.js';
+import { randomSequence, type Sequence, type Step } from './steps.js';
+
+function wholeNumber(variable: string) {
+  const text = process.env[variable];
+  if (text !== undefined && !/^\d+$/.test(text)) throw new Error(`${variable} must be a whole number, such as 2000`);
+  return text === undefined ? undefined : Number(text);
+}
+
+const replayed = wholeNumber('JOBGATE_MODEL_SEED');
+const count = wholeNumber('JOBGATE_MODEL_SEQUENCES') ?? (replayed === undefined ? 2000 : 1);
+const BATCH = 250;
+
+const newTally = () => ({ pods: 0, skips: 0, rejections: 0, replacements: 0 });
+
+async function check(firstSeed: number, seeds: number, sequenceOf: (seed: number) => Sequence) {
+  const tally = newTally();
+  for (let seed = firstSeed; seed < firstSeed + seeds; seed++) {
+    const { violations, history } = await simulate(sequenceOf(seed), seed, tally).catch((cause) => {
+      throw new Error(`seed ${seed} could not be played`, { cause });
+    });
+    if (violations.length > 0) expect.fail([`seed ${seed}: ${violations.join('; ')}`, ...history()].join('\n'));
+  }
+  return tally;
+}
+
+const batches = Array.from({ length: Math.ceil(count / BATCH) }, (_, index) => ({
+  first: (replayed ?? 0) + index * BATCH,
+  seeds: Math.min(BATCH, count - index * BATCH),
+}));
+
+test.each(batches)('$seeds random sequences from seed $first', { timeout: 180_000 }, async ({ first, seeds }) => {
+  const tally = await check(first, seeds, (seed) => randomSequence(createRandom(seed)));
+  // The oracle has something to judge only if every verdict comes up.
+  if (seeds === BATCH) expect(Math.min(...Object.values(tally))).toBeGreaterThan(10);
+});
+
+test('a seed plays the same every time', async () => {
+  const play = async () => (await simulate(randomSequence(createRandom(7)), 7, newTally())).history();
+  expect(await play()).toEqual(await play());
+});
+
+const wait = (ms: number): Step => ({ do: 'wait', ms });
+const run = (kind, version: number, number = 0): Step[] => [
+  { do: 'send', kind, version, number },
+  wait(1000),
+  { do: 'complete' },
+  wait(1000),
+];
+
+test.each([
+  ['hook', { pods: 3, skips: 2, rejections: 0 }],
+  ['generated-hook', { pods: 3, skips: 2, rejections: 0 }],
+  ['series', { pods: 3, skips: 2, rejections: 0 }],
+  ['helm-job', { pods: 3, skips: 0, rejections: 0, replacements: 2 }],
+  ['argo-job', { pods: 3, skips: 0, rejections: 0, replacements: 2 }],
+  ['plain', { pods: 2, skips: 0, rejections: 3 }],
+  ['generated', { pods: 2, skips: 0, rejections: 3 }],
+  ['plain-on-change', { pods: 3, skips: 0, rejections: 2 }],
+])('versions 1, 1, 2, 1, 1 of a %s', async (kind, expected) => {
+  const steps = [1, 1, 2, 1, 1].flatMap((version, number) => run(kind, version, number));
+  expect(await check(0, 1, () => ({ quiet: true, steps }))).toMatchObject(expected);
+});
+
+test('a slow replica does not claim again for a Job that the other has released', async () => {
+  const sequenceOf = (seed: number): Sequence => ({
+    quiet: false,
+    steps: [
+      { do: 'slow', replica: 0, afterRequests: seed % 8, ms: 6000 },
+      ...run('generated-hook', 1),
+      ...run('generated-hook', 2),
+      wait(4000),
+      ...run('generated-hook', 1),
+    ],
+  });
+  expect(await check(0, 32, sequenceOf)).toMatchObject({ pods: 3 * 32, skips: 0 });
+});
+
+test('a Job is not released on a claim that the other replica withdraws', async () => {
+  const steps: Step[] = [
+    { do: 'send', kind: 'plain', version: 1 },
+    wait(1000),
+    ...[1, 2, 3].map((number): Step => ({ do: 'send', kind: 'plain', version: 1, number })),
+    wait(1000),
+    { do: 'fail' },
+    wait(2000),
+  ];
+  expect(await check(0, 100, () => ({ quiet: false, steps }))).toMatchObject({ pods: 2 * 100 });
+});

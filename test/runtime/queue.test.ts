@@ -1,0 +1,65 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { createQueue } from '../../src/runtime/queue.js';
+
+beforeEach(() => void vi.useFakeTimers({ now: 0 }));
+afterEach(() => void vi.useRealTimers());
+
+const pause = (ms) => new Promise<undefined>((resolve) => setTimeout(() => resolve(undefined), ms));
+
+function setUp(work, concurrency = 1) {
+  const starts: [string, number][] = [];
+  const onError = vi.fn();
+  const queue = createQueue({ concurrency, onError, work: (key) => work(starts.push([key, Date.now()])) });
+  return { queue, starts, onError };
+}
+
+test('a key that is added during its work is worked on once more, afterwards', async () => {
+  const { queue, starts } = setUp(() => pause(10), 4);
+  for (const key of 'aaab') queue.add(key);
+  await vi.runAllTimersAsync();
+  expect(starts.join(' ')).toBe('a,0 b,0 a,10');
+});
+
+test('no more keys are worked on at once than allowed', async () => {
+  const { queue, starts } = setUp(() => pause(10), 2);
+  for (const key of 'abc') queue.add(key);
+  await vi.runAllTimersAsync();
+  expect(starts.join(' ')).toBe('a,0 b,0 c,10');
+});
+
+test('the soonest delay wins, and work may ask for another look', async () => {
+  const { queue, starts } = setUp(async (call) => (call === 1 ? 7 : undefined));
+  for (const delayMs of [50, 20, 80]) queue.add('a', delayMs);
+  await vi.runAllTimersAsync();
+  expect(starts.join(' ')).toBe('a,20 a,27');
+});
+
+test('a delay that is too long for a timer does not fire at once', async () => {
+  const { queue, starts } = setUp(async () => undefined);
+  queue.add('a', 2 ** 32);
+  await vi.runAllTimersAsync();
+  expect(starts).toEqual([['a', 3_600_000]]);
+});
+
+test('failures are reported and retried, with pauses that grow up to five seconds', async () => {
+  const error = new Error('no');
+  const { queue, starts, onError } = setUp(async (call) => (call <= 12 ? Promise.reject(error) : undefined));
+  queue.add('a');
+  await vi.runAllTimersAsync();
+  const pausesMs = starts.slice(1).map(([, atMs], index) => atMs - starts[index][1]);
+  expect(onError.mock.calls).toEqual(Array(12).fill(['a', error]));
+  expect(pausesMs[0]).toBeLessThanOrEqual(20);
+  expect(pausesMs.at(-1)).toBeGreaterThanOrEqual(2500);
+  expect(Math.max(...pausesMs)).toBeLessThanOrEqual(5000);
+});
+
+test('stopping waits for the work in hand and drops the rest', async () => {
+  const { queue, starts } = setUp(() => pause(10).then(() => 1));
+  queue.add('a');
+  queue.add('b');
+  queue.add('c', 5);
+  const stoppedAtMs = queue.stop().then(() => Date.now());
+  await vi.runAllTimersAsync();
+  expect(await stoppedAtMs).toBe(10);
+  expect(starts).toEqual([['a', 0]]);
+});
