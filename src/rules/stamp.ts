@@ -1,7 +1,8 @@
 import { ROW, SENDERS, type Origin } from './classify.js';
-import { isObject, type Job, type KubeObject, type StringMap } from './job.js';
+import { isObject, podLabelsOf, type Job, type KubeObject, type StringMap } from './job.js';
 import {
   ARGO_ANNOTATIONS,
+  GENERATED_LABELS,
   HELD_PARALLELISM_ANNOTATION,
   MARK_ANNOTATIONS,
   MARK_LABELS,
@@ -76,6 +77,11 @@ function hasMarks({ metadata: { labels = {}, annotations = {} } }: Job): boolean
   return MARK_LABELS.some((key) => key in labels) || MARK_ANNOTATIONS.some((key) => key in annotations);
 }
 
+/** A forged stamp must not take off a label that another webhook put on. */
+function mayHaveAdded(job: Job, key: string): boolean {
+  return GENERATED_LABELS.includes(key) || job.metadata.labels?.[key] === podLabelsOf(job)[key];
+}
+
 /**
  * The Job with every change of jobgate's undone. Everything is decided from this, so a second invocation, a copy of
  * an admitted Job and a forged mark all come to the same result as the original manifest.
@@ -83,7 +89,8 @@ function hasMarks({ metadata: { labels = {}, annotations = {} } }: Job): boolean
 export function asSent<T extends Job>(job: T): T {
   if (!hasMarks(job)) return job;
   const stamp = readStamp(job);
-  const labels = without(job.metadata.labels, [...MARK_LABELS, ...(stamp?.labels ?? [])]);
+  const added = stamp?.labels.filter((key) => mayHaveAdded(job, key)) ?? [];
+  const labels = without(job.metadata.labels, [...MARK_LABELS, ...added]);
   const annotations = without(job.metadata.annotations, [...MARK_ANNOTATIONS, ...(stamp?.annotations ?? [])]);
   const spec = { ...job.spec };
   if (isHeld(job)) spec.parallelism = heldParallelismOf(job);
