@@ -32,6 +32,17 @@ export class BadRequest extends Error {
 
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = Buffer.from('"\\[]{}');
 
+/** A quick bound that clears ordinary reviews: nothing nests deeper than it has brackets, of which `{}` can only be last. */
+function hasFewBrackets(text: string): boolean {
+  let count = 1;
+  for (const bracket of ['{', '[']) {
+    for (let at = text.indexOf(bracket); at !== -1; at = text.indexOf(bracket, at + 1)) {
+      if ((bracket === '[' || text[at + 1] !== '}') && ++count > MAX_DEPTH) return false;
+    }
+  }
+  return true;
+}
+
 /** Checked before parsing: megabytes of brackets would take seconds to parse, and overflow whatever walks the result. */
 function isTooDeep(body: Buffer): boolean {
   let depth = 0;
@@ -47,9 +58,11 @@ function isTooDeep(body: Buffer): boolean {
 }
 
 export function parseBody(body: Buffer): unknown {
-  if (isTooDeep(body)) throw new BadRequest(`the body is nested more than ${MAX_DEPTH} levels deep, which no Job is`);
+  const text = body.toString();
+  if (!hasFewBrackets(text) && isTooDeep(body))
+    throw new BadRequest(`the body is nested more than ${MAX_DEPTH} levels deep, which no Job is`);
   try {
-    return JSON.parse(body.toString());
+    return JSON.parse(text);
   } catch (error) {
     // The parser's own message quotes the body, which may hold a password.
     const position = /at position \d+/.exec((error as Error).message);

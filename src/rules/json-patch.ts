@@ -2,7 +2,10 @@ import type { Job, StringMap } from './job.js';
 
 export type PatchOperation = { op: 'add'; path: string; value: unknown } | { op: 'remove'; path: string };
 
-const escapeKey = (key: string): string => key.replaceAll('~', '~0').replaceAll('/', '~1');
+function escapeKey(key: string): string {
+  const text = key.includes('~') ? key.replaceAll('~', '~0') : key;
+  return text.includes('/') ? text.replaceAll('/', '~1') : text;
+}
 
 function diffMap(path: string, before: StringMap | undefined, after: StringMap = {}): PatchOperation[] {
   if (!before) return Object.keys(after).length > 0 ? [{ op: 'add', path, value: after }] : [];
@@ -10,7 +13,8 @@ function diffMap(path: string, before: StringMap | undefined, after: StringMap =
   for (const key of Object.keys(before)) {
     if (!Object.hasOwn(after, key)) operations.push({ op: 'remove', path: `${path}/${escapeKey(key)}` });
   }
-  for (const [key, value] of Object.entries(after)) {
+  for (const key of Object.keys(after)) {
+    const value = after[key];
     if (before[key] !== value) operations.push({ op: 'add', path: `${path}/${escapeKey(key)}`, value });
   }
   return operations;
@@ -28,7 +32,8 @@ export function patchBetween(before: Job, after: Job): PatchOperation[] {
   if (before.metadata.managedFields !== after.metadata.managedFields) {
     operations.push({ op: 'add', path: '/metadata/managedFields', value: after.metadata.managedFields });
   }
-  for (const key of Object.keys({ ...before.spec, ...after.spec })) {
+  const newKeys = Object.keys(after.spec).filter((key) => !Object.hasOwn(before.spec, key));
+  for (const key of Object.keys(before.spec).concat(newKeys)) {
     const value = after.spec[key];
     if (before.spec[key] === value) continue;
     const path = `/spec/${escapeKey(key)}`;
