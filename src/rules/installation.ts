@@ -1,6 +1,6 @@
 /** Tells one installation of a release or application from the next, by the UIDs of objects that it made. */
 import { argoApplicationOf, isArgoManager, managersOf, type Sender } from './classify.js';
-import { isHook } from './hooks.js';
+import { helmEventsOf, isHook } from './hooks.js';
 import { controllerOf, podLabelsOf, serviceAccountOf, type Job, type KubeObject } from './job.js';
 import { ARGO_TRACKING, FLUX_NAME, FLUX_NAMESPACE, HELM_RELEASE, INSTANCE_LABEL } from './names.js';
 
@@ -85,13 +85,15 @@ export function witnessOf({ kind, object: { metadata } }: Member): Witness {
 }
 
 /** The release that a Helm hook shares an owner, an instance label or a ServiceAccount with. */
-function releaseLinkedTo(job: Job, members: (Member & { id: string })[]): string | undefined {
+function releaseLinkedTo(job: Job, members: (Member & { id: string })[], named: boolean): string | undefined {
   const only = (matches: Member[]): string | undefined => {
     const ids = new Set(members.filter((member) => matches.includes(member)).map(({ id }) => id));
     return ids.size === 1 ? [...ids][0] : undefined;
   };
   const instance = job.metadata.labels?.[INSTANCE_LABEL];
   const byOwner = only(members.filter(({ object }) => object.metadata.ownerReferences?.length));
+  // During an install its own release has no objects, so a label or ServiceAccount could only lead to a neighbour.
+  if (helmEventsOf(job).includes('pre-install')) return byOwner;
   const byLabel = only(
     members.filter(({ object }) => instance && object.metadata.labels?.[INSTANCE_LABEL] === instance),
   );
@@ -99,9 +101,10 @@ function releaseLinkedTo(job: Job, members: (Member & { id: string })[]): string
   const byAccount = only(
     members.filter(({ kind, object }) => kind === 'ServiceAccount' && object.metadata.name === account),
   );
-  // A chart may borrow another release's ServiceAccount. Among several releases, the Job's name must agree.
+  // A chart may borrow another release's ServiceAccount. If anything hints at another, the Job's name must agree.
+  const alone = !named && only(members) !== undefined;
   const name = `-${job.metadata.generateName ?? job.metadata.name}-`;
-  const trusted = byAccount && (only(members) !== undefined || name.includes(`-${byAccount.slice('helm/'.length)}-`));
+  const trusted = byAccount && (alone || name.includes(`-${byAccount.slice('helm/'.length)}-`));
   return byOwner ?? byLabel ?? (trusted ? byAccount : undefined);
 }
 
@@ -114,11 +117,12 @@ export function installationAmong(job: Job, sender: Sender, objects: readonly Me
   });
   const release = (id: string): Release => ({ id, witnesses: members.filter((m) => m.id === id).map(witnessOf) });
   const ids = [...new Set(members.map(({ id }) => id))].sort();
-  const named = releasesNamedBy(job, sender);
+  // Only the likeliest: a label such as `release: prometheus` often names a neighbour, for its selectors.
+  const [named] = releasesNamedBy(job, sender);
   const guessable = sender === 'helm' && !job.metadata.annotations?.[HELM_RELEASE];
   // A release that is named but has no objects yet, or no more, is not to be judged by its neighbours.
-  const id =
-    named.find((name) => ids.includes(name)) ?? (guessable ? releaseLinkedTo(job, members) : undefined) ?? named[0];
+  const found = named !== undefined && ids.includes(named);
+  const id = (guessable && !found ? releaseLinkedTo(job, members, named !== undefined) : undefined) ?? named;
   if (id !== undefined) return { identified: true, releases: [release(id)] };
   return { identified: false, releases: sender === 'helm' ? ids.map(release) : [] };
 }
