@@ -138,6 +138,44 @@ describe.concurrent('with a healthy installation', () => {
     expect(await ns.podCount()).toBe(1);
   });
 
+  test("explain foresees what happens to a chart's Jobs on an upgrade, and after an uninstall", async () => {
+    const ns = await bed.namespace();
+    const annotations = {
+      'helm.sh/hook': 'post-install,post-upgrade',
+      'helm.sh/hook-delete-policy': 'hook-succeeded',
+    };
+    const witness = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'app' } };
+    const chart = bed.chart({ templates: { 'all.yaml': [witness, job({ annotations }), job({ name: 'seed' })] } });
+    const stdin = succeeded(await ns.helm4(['template', 'shop', chart]));
+    const verdicts = async () => {
+      const explained = await items(['explain', '-', '-n', ns.name, '--sender', 'helm'], { stdin });
+      return Object.fromEntries(explained.map(({ name, verdict }) => [name, verdict.kind]));
+    };
+    succeeded(await ns.helm4(['install', 'shop', chart]));
+    await recorded(ns, 'Complete', 'Complete');
+    expect(await verdicts()).toEqual({ migrate: 'skip', seed: 'skip' });
+    expect(await items(['explain', 'job/migrate', '-n', ns.name])).toMatchObject([
+      { happened: expect.stringMatching(/^ran/), row: 3 },
+    ]);
+    succeeded(await ns.helm4(['uninstall', 'shop']));
+    expect(await verdicts()).toEqual({ migrate: 'run', seed: 'run' });
+  });
+
+  test.for(['argo-cd', 'flux'])('explain allows for the marks that %s adds to what it sends', async (sender) => {
+    const ns = await bed.namespace();
+    const marks = (path) =>
+      sender === 'flux'
+        ? { labels: { 'kustomize.toolkit.fluxcd.io/name': 'shop', 'kustomize.toolkit.fluxcd.io/namespace': 'flux' } }
+        : { annotations: { 'argocd.argoproj.io/tracking-id': `shop:${path}` } };
+    await ns.create({ kind: 'ConfigMap', metadata: { name: 'app', ...marks(`/ConfigMap:${ns.name}/app`) } });
+    await ns.runJob(marks(`batch/Job:${ns.name}/migrate`));
+    await recorded(ns, 'Complete');
+    const explained = () => items(['explain', '-', '-n', ns.name, '--sender', sender], { stdin: toYaml(job()) });
+    expect(await explained()).toMatchObject([{ verdict: { kind: 'skip' }, differences: [] }]);
+    await ns.delete('ConfigMap', 'app');
+    expect((await explained())[0].verdict.message).toContain('shop is not the installation that the last run saw');
+  });
+
   test('runs and explain say when a namespace is audited, or has not opted in', async () => {
     const ns = await bed.namespace({ mode: 'audit' });
     await runAndDelete(ns);
@@ -317,5 +355,18 @@ describe('doctor and uninstall', () => {
     ]);
     expect(await ns.jobRuns()).toHaveLength(1);
     expect(succeeded(await uninstall('--yes'))).toMatch(/^No Job is held\. The history stays\.\n/);
+  });
+
+  test("after a repair doctor is content, and the chart's hook releases a hold beside a live server", async () => {
+    await bed.api.delete('ClusterRole', 'jobgate');
+    await bed.jobgate.upgrade();
+    await bed.jobgate.start();
+    const ns = await bed.namespace();
+    await heldJob(ns);
+    await eventually(async () => expect(await problems()).toEqual([]));
+    await bed.jobgate.uninstall();
+    const { metadata } = await ns.complete('migrate');
+    expect(metadata.labels['jobgate.dev/held']).toBeUndefined();
+    expect(await ns.podCount()).toBe(2);
   });
 });

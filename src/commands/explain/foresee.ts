@@ -15,6 +15,7 @@ import { listOf, show } from '../../rules/text.js';
 import { conditionally, decide, differencesFrom, objectionsTo, type Evidence } from '../../rules/verdict.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Forecast } from './explanation.js';
+import { inReleaseOf } from './release-marks.js';
 
 export interface Foresight {
   verdict: Forecast;
@@ -115,7 +116,8 @@ export async function createForesee(api: KubeApi, ownNamespace: string): Promise
     return { evidence, doubts: [`the run's context cannot be compared: ${whole}`] };
   }
 
-  return async (namespace, plan) => {
+  return async (namespace, written) => {
+    const plan = inReleaseOf(latestOf(await deps.ledger.ofSeries(namespace, written.series)), written);
     const prerequisites = plan.settings['wait-for'];
     const [gathered, missing] = await Promise.all([
       evidenceFor(namespace, plan),

@@ -32,8 +32,10 @@ function whatHappened(job: StoredJob, run: JobRun | undefined): string {
 }
 
 function lastHeardOf(run: JobRun): string {
-  const { duplicates, startedAt, reason } = run.spec;
-  const stopped = duplicates.stopped > 0 && !reason.startsWith('audit:') && (duplicates.lastAt ?? '') >= startedAt;
+  const { duplicates, outcome, startedAt, finishedAt = startedAt, reason } = run.spec;
+  // The count survives a rerun, and `lastAt` is also set by a duplicate that ran in audit mode.
+  const counted = duplicates.stopped > 0 && outcome === 'Complete' && !reason.startsWith('audit:');
+  const stopped = counted && (duplicates.lastAt ?? '') >= finishedAt;
   return stopped ? `stopped at ${duplicates.lastAt} as a duplicate of ${describeRun(run)}` : reason;
 }
 
