@@ -2,7 +2,7 @@
 import { hasStatus } from '../cluster/api.js';
 import type { EventReason } from '../cluster/events.js';
 import type { Gathered } from '../cluster/evidence.js';
-import { changeJob } from '../cluster/jobs.js';
+import { changeJob, refetchJob } from '../cluster/jobs.js';
 import { amend } from '../cluster/ledger.js';
 import { JOBS } from '../cluster/resources.js';
 import { runName, withDuplicate, withSpec, type JobRun } from '../rules/job-run.js';
@@ -11,6 +11,7 @@ import type { StoredJob } from '../rules/job.js';
 import type { Mode } from '../rules/names.js';
 import { withPolicies, type Plan } from '../rules/plan.js';
 import { settleChange, type Settlement } from '../rules/release.js';
+import { recordNameOf } from '../rules/stamp.js';
 import { conditionally, decide, runNamedIn, type Verdict } from '../rules/verdict.js';
 import type { ControllerDeps } from './deps.js';
 import { startRun } from './start-run.js';
@@ -110,8 +111,12 @@ export async function adopt(deps: ControllerDeps, sighting: Sighting): Promise<s
       startedAtMs: Date.parse(startedAt),
     });
     const own = evidence.runs.find(({ spec }) => spec.job.uid === uid && spec.versionHash === plan.hash);
-    return own ? own.spec.reason : write(deps, sighting, evidence, startedAt);
+    if (own) return own.spec.reason;
+    // Since the Job was read, another replica may have recorded it, and a person may have deleted that record.
+    const current = gone ? job : await refetchJob(deps.api, job.metadata);
+    if (current && recordNameOf(current) !== undefined) return undefined;
+    return write(deps, sighting, current ? evidence : { ...evidence, context: undefined }, startedAt);
   });
-  await mark(deps, sighting, { runName: name, reason, hash: plan.hash });
+  if (reason !== undefined) await mark(deps, sighting, { runName: name, reason, hash: plan.hash });
   return name;
 }

@@ -115,11 +115,11 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
 
     const run = await claim(deps, held, verdict);
     if (plan.settings.run === 'once') {
-      // A Job of another series claims under another name. Having written, look for it.
+      // A Job of another series claims, and completes, under another name. Having written, look again.
       const twins = await deps.ledger.withHash(namespace, plan.hash);
-      const isNews = ({ metadata, spec }: typeof run): boolean =>
+      const isNews = ({ metadata }: typeof run): boolean =>
         metadata.name !== run.metadata.name &&
-        !held.evidence.runs.some((seen) => seen.metadata.name === metadata.name && seen.spec.job.uid === spec.job.uid);
+        !held.evidence.runs.some((seen) => seen.metadata.resourceVersion === metadata.resourceVersion);
       if (twins.some(isNews)) return 1;
     }
     await release(deps, held, verdict, run);

@@ -9,6 +9,8 @@ export interface Network {
   clock: Clock;
   random: Random;
   latencyMs(): number;
+  /** The replicas' requests that have yet to be answered. */
+  inFlight: Set<ApiRequest>;
   serve(request: ApiRequest): Stored | Promise<Stored>;
 }
 
@@ -23,7 +25,7 @@ export interface Faults {
   stale: Record<string, { untilMs: number; gone: boolean } | undefined>;
 }
 
-export function connect({ store, clock, random, latencyMs, serve }: Network, die: () => void) {
+export function connect({ store, clock, random, latencyMs, inFlight, serve }: Network, die: () => void) {
   const faults: Faults = { writesLeft: Infinity, flakyUntilMs: 0, stale: {} };
   let closed = false;
   const fails = () => Date.now() < faults.flakyUntilMs && random.chance(0.15);
@@ -41,10 +43,11 @@ export function connect({ store, clock, random, latencyMs, serve }: Network, die
     if (!closed && request.method !== 'GET' && faults.writesLeft-- <= 0) die();
     return new Promise<T>((resolve, reject) => {
       if (closed) return;
+      inFlight.add(request);
       // A request that has left is served even if its sender dies.
       clock.after(faults.slow && faults.slow.requestsLeft-- === 0 ? faults.slow.ms : latencyMs(), () => {
         const reply = (settle) => (value) => {
-          const deliver = () => closed || settle(value);
+          const deliver = () => (inFlight.delete(request), closed || settle(value));
           if (request.method === 'GET') deliver();
           else clock.after(latencyMs(), deliver);
         };
@@ -72,9 +75,9 @@ export function connect({ store, clock, random, latencyMs, serve }: Network, die
         faults.stale[plural] = undefined;
         if (stale?.gone) return end(new ApiError(410, 'too old resource version'));
         while (cursor < store.changes.length) {
-          const { type, object, plural: changed } = store.changes[cursor++];
-          if (changed !== plural || !selects(request, object)) continue;
-          onLine(JSON.stringify({ type, object }));
+          const change = store.changes[cursor++];
+          if (change.plural !== plural || !selects(request, change.object)) continue;
+          onLine((change.line ??= JSON.stringify({ type: change.type, object: change.object })));
           return schedule(random.below(2));
         }
       }

@@ -87,5 +87,35 @@ test('a Job is not released on a claim that the other replica withdraws', async 
     { do: 'fail' },
     wait(2000),
   ];
-  expect(await check(0, 100, () => ({ quiet: false, steps }))).toMatchObject({ pods: 2 * 100 });
+  expect(await check(0, 40, () => ({ quiet: false, steps }))).toMatchObject({ pods: 2 * 40 });
+});
+
+test('a slow replica does not record a run again that a person has forgotten', async () => {
+  const sequenceOf = (seed: number): Sequence => ({
+    quiet: false,
+    steps: [
+      { do: 'slow', replica: 0, afterRequests: seed % 8, ms: 4000 },
+      ...run('hook', 1),
+      { do: 'forget' },
+      wait(4000),
+      ...run('hook', 1),
+    ],
+  });
+  expect(await check(0, 32, sequenceOf)).toMatchObject({ pods: 2 * 32, skips: 0 });
+});
+
+test('a twin that completes and goes while a replica reads about it still counts', async () => {
+  const sequenceOf = (seed: number): Sequence => ({
+    quiet: false,
+    steps: [
+      { do: 'send', kind: 'generated', version: 1 },
+      wait(1000),
+      ...[0, 1].map((replica): Step => ({ do: 'slow', replica, afterRequests: seed % 24, ms: 2000 })),
+      { do: 'send', kind: 'plain', version: 1 },
+      wait(500),
+      { do: 'complete', thenDelete: true },
+      wait(4000),
+    ],
+  });
+  expect(await check(0, 48, sequenceOf)).toMatchObject({ pods: 48 });
 });

@@ -2,8 +2,9 @@
  * Knows what really ran, and judges every pod, skip and rejection by the manual. It shares no code with the rules.
  * Times are resource versions. A verdict is right if it was right at some time between the Job's arrival and itself.
  */
+import type { Network } from './connection.js';
 import { conditionOf, isFinished, kindOf, ttlDueMs, workOf, type Kind } from './manifests.js';
-import type { Change, Store, Stored } from './store.js';
+import type { Change, Stored } from './store.js';
 
 interface Life {
   name: string;
@@ -17,10 +18,9 @@ interface Life {
   read: number;
   ended: number;
   completed: number;
-  deleted: number;
   forgotten: number;
-  stopped: boolean;
-  marked: boolean;
+  /** When jobgate marked it as recorded. */
+  marked: number;
   /** It was first recorded once it had ended or gone. */
   recordedLate?: boolean;
   /** No replica was there to review its deletion. */
@@ -37,7 +37,7 @@ export interface Tally {
 export type Oracle = ReturnType<typeof createOracle>;
 
 /** In a `quiet` sequence nothing fails and nothing overlaps, so no duplicate at all may run. */
-export function createOracle(store: Store, quiet: boolean, tally: Tally) {
+export function createOracle({ store, inFlight }: Omit<Network, 'serve'>, quiet: boolean, tally: Tally) {
   const lives = new Map<string, Life>();
   const violations: string[] = [];
   const times = { input: [] as number[], reinstall: [] as number[], amnesia: [] as number[], doubt: [] as number[] };
@@ -82,7 +82,7 @@ export function createOracle(store: Store, quiet: boolean, tally: Tally) {
     if (!quiet && !(run.held && twin.held)) return false;
     if (between(times.doubt, run.created, now())) return false;
     // One record serves a version, and a twin that started unchecked takes it over.
-    const rivals = others(run).filter((other) => other !== twin && other.deleted > run.created);
+    const rivals = others(run).filter((other) => other !== twin && other.marked > run.created);
     if (!quiet && rivals.some((other) => other.work === run.work && !other.held)) return false;
     if (run.ended === Infinity) return run.held && twin.held;
     const changes = [...times.input, ...times.reinstall];
@@ -99,7 +99,6 @@ export function createOracle(store: Store, quiet: boolean, tally: Tally) {
   }
 
   function onJobDeleted(life: Life, job: Stored, actor: string) {
-    life.deleted = now();
     life.ended = Math.min(life.ended, now());
     if (actor === 'jobgate' && !isFinished(job)) violations.push(`first run lost: jobgate deleted ${life.name}`);
     if (actor === 'jobgate' || !life.kind.ordinary) return;
@@ -111,20 +110,19 @@ export function createOracle(store: Store, quiet: boolean, tally: Tally) {
   function onJob({ type, object: job, actor }: Change) {
     const { uid, name, annotations } = job.metadata;
     if (type === 'ADDED') {
-      const never = { began: Infinity, read: Infinity, ended: Infinity, completed: Infinity, deleted: Infinity };
+      const never = { began: Infinity, read: Infinity, ended: Infinity, completed: Infinity };
       const identity = { name: `${name} (${uid})`, kind: kindOf(job), work: workOf(job) };
-      const state = { held: job.spec.parallelism === 0, stopped: false, marked: false, forgotten: Infinity };
+      const state = { held: job.spec.parallelism === 0, marked: Infinity, forgotten: Infinity };
       lives.set(uid, { ...identity, ...state, ...never, created: now() });
       if (actor === 'jobgate') tally.replacements++;
     }
     const life = lives.get(uid)!;
-    life.marked = 'jobgate.dev/record' in annotations;
+    if ('jobgate.dev/record' in annotations) life.marked = Math.min(life.marked, now());
     if (type === 'DELETED') return onJobDeleted(life, job, actor);
     const ending = conditionOf(job, 'Complete', 'Failed', 'FailureTarget');
     if (!ending || life.ended < Infinity) return;
     life.ended = now();
-    life.stopped = actor === 'jobgate';
-    if (!life.stopped) return void (life.completed = ending.type === 'Complete' ? now() : Infinity);
+    if (actor !== 'jobgate') return void (life.completed = ending.type === 'Complete' ? now() : Infinity);
     if (life.began < Infinity) violations.push(`${life.name} was stopped after its pod began`);
     judgeStop(life.name, life.work, life.created, ending.type !== 'Complete');
   }
@@ -132,8 +130,10 @@ export function createOracle(store: Store, quiet: boolean, tally: Tally) {
   function onRun({ type, object: { spec }, actor }: Change) {
     const life = lives.get(spec.job.uid)!;
     life.recordedLate ??= life.ended < Infinity;
-    // Recording a Job and marking it as recorded are two writes. A record that goes between them comes back.
-    if (type === 'DELETED' && actor !== 'jobgate') forget((run) => run === life && run.marked);
+    if (type !== 'DELETED' || actor === 'jobgate') return;
+    // A record comes back if it goes before its Job is marked as recorded, or while a replica is about to create it.
+    const writing = [...inFlight].some(({ resource, method }) => resource.plural === 'jobruns' && method !== 'GET');
+    forget((run) => run === life && run.marked <= now() && !writing);
   }
 
   store.listeners.add((change) => {

@@ -34,8 +34,8 @@ async function play({ quiet, steps }: Sequence, random: Random, clock: Clock, ta
   const note = (entry: string | Step | Change) => void history.push([Date.now(), entry]);
   store.listeners.add(note);
   const latencyMs = () => (!quiet && random.chance(0.02) ? random.below(400) : random.below(4));
-  const network = { store, clock, random, latencyMs };
-  const oracle = createOracle(store, quiet, tally);
+  const network = { store, clock, random, latencyMs, inFlight: new Set<ApiRequest>() };
+  const oracle = createOracle(network, quiet, tally);
   const pods = createJobController(network, oracle);
   const replicas = createReplicas(network, { ...oracle, note });
   const background: Promise<unknown>[] = [];

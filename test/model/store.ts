@@ -14,6 +14,8 @@ export interface Change {
   plural: string;
   object: Stored;
   actor: string;
+  /** As a watch sends it. */
+  line?: string;
 }
 
 export const copy = <T>(value: T): T => JSON.parse(JSON.stringify(value));
