@@ -158,11 +158,12 @@ test(
 );
 
 test('with both replicas down new Jobs run, and what happened meanwhile counts afterwards', async () => {
-  const [upgraded, waiting] = await Promise.all([bed.namespace(), bed.namespace()]);
+  const [upgraded, waiting, unseen] = await Promise.all([bed.namespace(), bed.namespace(), bed.namespace()]);
   await Promise.all([deploy(upgraded, 'app:1'), createWaiting(waiting)]);
   await bed.jobgate.kill();
 
   await Promise.all([upgraded.runJob(migration('app:2')), waiting.runJob({ name: 'database', image: 'database:1' })]);
+  await deploy(unseen, 'app:1');
   expect(await waiting.podCount('migrate')).toBe(0);
   await start();
 
@@ -171,6 +172,9 @@ test('with both replicas down new Jobs run, and what happened meanwhile counts a
   expect(await imagesRun(upgraded)).toEqual(['app:1', 'app:2', 'app:1']);
   await nothingStuck(waiting);
   expect(await imagesRun(waiting)).toEqual(['database:1', 'app:1']);
+  // The limit: a Job that came and went meanwhile has left no trace.
+  await deploy(unseen, 'app:1');
+  expect(await imagesRun(unseen)).toEqual(['app:1', 'app:1']);
 });
 
 test('a namespace with held, running and recorded Jobs can be deleted, and its successor starts afresh', async () => {
