@@ -1,0 +1,86 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { eventually } from '../e2e/testbed/eventually.js';
+import { startTestbed } from '../e2e/testbed/testbed.js';
+import type { Workspace } from '../e2e/testbed/workspace.js';
+import type { Target } from './load.js';
+import { seedRuns } from './seed.js';
+import { issuePair, startRecorder } from './webhooks.js';
+import { AS_HELM, hook, installRelease, SERIAL } from './workload.js';
+
+export type Site = Awaited<ReturnType<typeof startSite>>;
+
+const SLOW = { timeoutMs: 300_000 };
+
+/** A control plane with the chart and one server. The ledger holds one real run, whose reviews are kept for replay. */
+export async function startSite(workspace: Workspace) {
+  const bed = await startTestbed(workspace, { env: { NODE_ENV: 'production' } });
+  const server = bed.jobgate.replicas[0]!;
+  const pair = await issuePair();
+  const ns = await installRelease(await bed.namespace({ name: 'shop' }));
+  const heapFile = workspace.file('heap', '');
+
+  const recorder = await startRecorder(bed.api, ns.name, pair);
+  const { reviews } = recorder;
+  const first = hook(`migrate-${SERIAL}`, `1.${SERIAL}`);
+  await eventually(async () => {
+    await ns.create(first, { ...AS_HELM, dryRun: true });
+    return reviews.mutate !== '' && reviews.validate !== '';
+  });
+  await ns.create(first, AS_HELM);
+  await recorder.stop();
+  const original = await eventually(
+    async () => (await ns.jobRuns()).find(({ spec }) => spec.outcome === 'Complete') ?? false,
+  );
+  let seeded = 1;
+
+  /** The sum of the samples whose line starts with this text. */
+  async function metric(prefix: string) {
+    const lines = (await server.metrics()).split('\n').filter((line) => line.startsWith(prefix));
+    return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  }
+
+  return {
+    bed,
+    ns,
+    pair,
+    reviews,
+    metric,
+    pid: () => server.pid()!,
+
+    /** Resolves once the records have come through the API server to jobgate. */
+    async growTo(records: number) {
+      await seedRuns(bed.cluster.etcdUrl, original, seeded, records);
+      seeded = Math.max(seeded, records);
+      await eventually(async () => (await metric('jobgate_ledger_runs')) >= records, SLOW);
+    },
+
+    /** Resolves to the seconds from starting the process until /readyz passes. */
+    async restart({ heapProbe = false } = {}) {
+      await server.stop();
+      const probe = {
+        NODE_OPTIONS: `--import=${new URL('heap-probe.js', import.meta.url)}`,
+        BENCH_HEAP_FILE: heapFile,
+      };
+      await server.start({ wait: false, env: { NODE_ENV: 'production', ...(heapProbe && probe) } });
+      const startedMs = performance.now();
+      await eventually(server.isReady, { ...SLOW, intervalMs: 25 });
+      const seconds = (performance.now() - startedMs) / 1000;
+      if ((await metric('jobgate_ledger_runs')) < seeded) throw new Error('jobgate was ready before it had the ledger');
+      await bed.jobgate.ready();
+      return seconds;
+    },
+
+    /** After a full collection. Needs a restart with `heapProbe`. */
+    async liveHeapMiB() {
+      writeFileSync(heapFile, '');
+      process.kill(server.pid()!, 'SIGUSR2');
+      return (await eventually(() => Number(readFileSync(heapFile, 'utf8')) || false)) / 2 ** 20;
+    },
+
+    async target(route: 'mutate' | 'validate'): Promise<Target> {
+      const { webhooks } = await bed.api.get('MutatingWebhookConfiguration', 'jobgate');
+      const ca = Buffer.from(webhooks[0].clientConfig.caBundle, 'base64').toString();
+      return { pid: server.pid()!, port: server.port, path: `/${route}`, ca, review: reviews[route] };
+    },
+  };
+}
