@@ -13,6 +13,7 @@ import {
   withDifference,
   withImmutablesOf,
 } from '../rules/replacement.js';
+import { readStamp } from '../rules/stamp.js';
 import { show } from '../rules/text.js';
 import type { AdmissionDeps, ClusterGate } from './gate.js';
 import { ALLOW, type Answer } from './response.js';
@@ -75,45 +76,44 @@ async function commit({ review, cluster, replacement, plan, what }: Attempt, liv
   return message;
 }
 
-/** Without jobgate a Job past its TTL would be gone, and the deployer's new version of it would run. */
-function isOverdue(old: Job, before: Plan, after: Plan): boolean {
-  const expiry = expiryOf(old);
-  return expiry?.job === 'keep' && expiry.dueMs <= Date.now() && before.hash !== after.hash;
+/** Kubernetes lets parts of a suspended Job's template change, and knows best which. */
+const isStillEditable = (job: Job): boolean => job.spec.suspend === true && !outcomeOf(job);
+
+/** Without jobgate this Job would be gone by now, and the one that its deployer sends would run. */
+function isPastTtl(job: Job): boolean {
+  const expiry = expiryOf(job);
+  return expiry?.job === 'keep' && expiry.dueMs <= Date.now();
 }
 
-/** Replaces a finished Job within the UPDATE that it cannot take. For reviews known to come from the API server. */
-export async function replace(
+/** What is new about a Job whose spec is not. */
+async function newsOf(
+  { gate }: AdmissionDeps,
+  namespace: string,
+  before: Plan,
+  after: Plan,
+): Promise<string | undefined> {
+  if (before.hash !== after.hash) return 'its version';
+  // Argo CD and Flux send a Job again when the controller deletes it. Helm sends it only now.
+  if (after.origin.sender !== 'helm') return undefined;
+  const { verdict } = await gate.confirm(namespace, after, false);
+  return verdict.cause === 'InputChanged' ? 'a ConfigMap or Secret that it consumes' : undefined;
+}
+
+/** Refuses, reports or makes the replacement. `fields` are those that Kubernetes would refuse to change. */
+async function conclude(
   deps: AdmissionDeps,
-  cluster: ClusterGate,
-  review: UpdateReview,
+  attempt: Attempt,
+  { live, trial, fields }: { live: StoredJob; trial: StoredJob | ApiError; fields: string[] },
   deadlineMs: number,
 ): Promise<Answer> {
-  const { gate, report } = deps;
+  const { report } = deps;
+  const { plan, what, review } = attempt;
   const { job, old, namespace, dryRun, fieldManager } = review;
-  // Kubernetes lets parts of a suspended Job's template change, and knows best which.
-  if (!gate.config().replace || isIgnored(job) || (old.spec.suspend && !outcomeOf(old))) return ALLOW;
-  const policies = await gate.policies(namespace);
-  const before = planStored(old, policies);
-  const updated = withMarksKept(old, job);
-  const plan = planJob(updated, { policies, origin: before.origin });
-  const fields = immutableChanges(old, job);
-  const overdue = !dryRun && isOverdue(old, before, plan);
-  if (plan.origin.row === ROW.untouched || !plan.settings.replace || (fields.length === 0 && !overdue)) return ALLOW;
-
-  const live = await cluster.findJob(namespace, old.metadata.name ?? '');
-  if (!live || live.metadata.uid !== old.metadata.uid) return ALLOW;
-  const what = fields.map((field) => `spec.${field}`).join(', ') || 'its version';
-  const attempt = { review, cluster, plan, what, replacement: replacementOf(old, updated, plan.origin) };
-  const trial = await tryOut(attempt);
-  const acceptable = withImmutablesOf(old, job, fields);
-  // The difference is another webhook's doing, such as a rewritten image: the sender sent what it sent before.
-  if (!overdue && !(trial instanceof ApiError) && immutableChanges(live, trial).length === 0) {
-    return { allowed: true, patch: patchBetween(job, acceptable) };
-  }
-
   const decision = { stage: 'replace', mode: 'enforce', namespace, dryRun, plan } as const;
   const obstacle = await obstacleTo(deps, attempt, live, trial);
   if (obstacle !== undefined) {
+    // Kubernetes accepts this update as it is, and the controller deletes the outdated Job afterwards.
+    if (fields.length === 0) return ALLOW;
     const refusal = `Job ${live.metadata.name} must be replaced to change ${what}, but `;
     // Logged without the cause, in which the API server may quote an environment value.
     report({ ...decision, verdict: 'refuse', reason: 'NotReplaceable', message: `${refusal}cannot be` });
@@ -126,11 +126,44 @@ export async function replace(
     return {
       allowed: true,
       warnings: [message],
-      patch: patchBetween(job, withDifference(acceptable, fieldManager, what)),
+      patch: patchBetween(job, withDifference(withImmutablesOf(old, job, fields), fieldManager, what)),
     };
   }
   if (deadlineMs - Date.now() < COMMIT_BUDGET_MS)
     throw new Error('too little of the timeout is left to replace the Job');
   report({ ...decision, verdict: 'replace', reason: 'Changed', message: await commit(attempt, live) });
   return ALLOW;
+}
+
+/** Replaces a finished Job within the UPDATE that it cannot take. For reviews known to come from the API server. */
+export async function replace(
+  deps: AdmissionDeps,
+  cluster: ClusterGate,
+  review: UpdateReview,
+  deadlineMs: number,
+): Promise<Answer> {
+  const { gate } = deps;
+  const { job, old, namespace, dryRun } = review;
+  if (!gate.config().replace || isIgnored(job) || isStillEditable(old)) return ALLOW;
+  const policies = await gate.policies(namespace);
+  const before = planStored(old, policies);
+  const updated = withMarksKept(old, job);
+  // The stamp may be new: an update by which Argo CD takes a Job over changes its row.
+  const plan = planJob(updated, { policies, origin: readStamp(updated) ?? before.origin });
+  const fields = immutableChanges(old, job);
+  const overdue = !dryRun && isPastTtl(old);
+  if (plan.origin.row === ROW.untouched || !plan.settings.replace || (fields.length === 0 && !overdue)) return ALLOW;
+
+  const live = await cluster.findJob(namespace, old.metadata.name ?? '');
+  if (!live || live.metadata.uid !== old.metadata.uid) return ALLOW;
+  const what = fields.map((field) => `spec.${field}`).join(', ') || (await newsOf(deps, namespace, before, plan));
+  if (what === undefined) return ALLOW;
+  const attempt = { review, cluster, plan, what, replacement: replacementOf(old, updated, plan.origin) };
+  const trial = await tryOut(attempt);
+  const isNews = fields.length === 0 || (overdue && before.hash !== plan.hash);
+  // The difference is another webhook's doing, such as a rewritten image: the sender sent what it sent before.
+  if (!isNews && !(trial instanceof ApiError) && immutableChanges(live, trial).length === 0) {
+    return { allowed: true, patch: patchBetween(job, withImmutablesOf(old, job, fields)) };
+  }
+  return conclude(deps, attempt, { live, trial, fields }, deadlineMs);
 }

@@ -49,7 +49,7 @@ export function replacementOf(old: Job, updated: Job, origin: Origin): Job {
     selector: sent.spec.manualSelector ? sent.spec.selector : undefined,
     template: { ...template, metadata: { ...template.metadata, labels: without(podLabelsOf(sent), generated) } },
   };
-  const labels = without(sent.metadata.labels, [...generated, ...copied]);
+  const labels = without(sent.metadata.labels, [...generated, ...copied, ...(readStamp(updated)?.labels ?? [])]);
   const annotations = {
     ...without(sent.metadata.annotations, [WOULD_REPLACE_ANNOTATION]),
     [STAMP_ANNOTATION]: JSON.stringify(stamp),
