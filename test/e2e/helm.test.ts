@@ -1,0 +1,352 @@
+import { describe, expect, test } from 'vitest';
+import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
+import { eventually, job, looseCrd, useTestbed, warningsOf } from './testbed/index.js';
+
+const bed = useTestbed({ values: { history: { perSeries: 3 } } });
+
+const POST = 'post-install, post-upgrade';
+const PRE = 'pre-install, pre-upgrade';
+const REINSTALLED = 'ran again: helm/shop is not the installation that the last run saw';
+const LOOPING =
+  'this Job was sent again 10 times or more within an hour: its deployer is looping, probably because ' +
+  'the chart renders differently each time. Render it twice and compare';
+
+const object = (kind, name, rest = {}) => ({ apiVersion: 'v1', kind, metadata: { name }, ...rest });
+const PASSWORD = object('Secret', 'db', { stringData: { password: '{{ .Values.password }}' } });
+const READS_PASSWORD = { env: [{ name: 'PASSWORD', valueFrom: { secretKeyRef: { name: 'db', key: 'password' } } }] };
+
+const messages = async (ns, reason) =>
+  (await ns.events()).filter((event) => event.reason === reason).map(({ message }) => message);
+const latestRun = async (ns, series = 'migrate') =>
+  (await ns.jobRuns())
+    .filter(({ spec }) => spec.series === series)
+    .sort((a, b) => b.spec.sequence - a.spec.sequence)[0];
+const skipOf = ({ metadata, spec }) =>
+  `skipped: same as the run of Job ${spec.job.name} that completed at ${spec.finishedAt} (JobRun ${metadata.name}). ` +
+  `To run it again: kubectl delete jobrun ${metadata.name} -n ${metadata.namespace}`;
+
+/** The latest run has this reason, and an Event said so too. */
+async function expectRun(ns, pods, reason, event = 'Released') {
+  expect(await ns.podCount('migrate')).toBe(pods);
+  expect((await latestRun(ns)).spec.reason).toBe(reason);
+  await eventually(async () => expect(await messages(ns, event)).toContain(reason));
+}
+
+describe.concurrent.each(HELMS)('%s', (helm) => {
+  async function start(objects, values?) {
+    const ns = await bed.namespace();
+    return { ns, ...helmRelease({ bed, ns, helm }, objects, values) };
+  }
+
+  test('an install and ten upgrades run a hook once, and the loop is reported', async () => {
+    const { ns, deploy, run } = await start([WITNESS, hook(POST)]);
+    for (let count = 0; count < 11; count++) await deploy();
+    expect(await ns.podCount()).toBe(1);
+    expect(JSON.parse(await run('status', '-o', 'json'))).toMatchObject({ version: 11, info: { status: 'deployed' } });
+    const skip = skipOf(await latestRun(ns));
+    await eventually(async () => expect(await messages(ns, 'Skipped')).toEqual(Array(10).fill(skip)));
+    await eventually(async () => expect(await messages(ns, 'DeployerLooping')).toEqual([LOOPING]));
+    expect((await latestRun(ns)).spec.duplicates.stopped).toBe(10);
+  });
+
+  test('a hook runs again for a new version, the old one, a new script or password, and a reinstall', async () => {
+    const script = object('ConfigMap', 'script', {
+      data: { 'run.sh': '{{ .Values.script }}', unused: '{{ .Release.Revision }}th' },
+    });
+    const migrate = hook(POST, {
+      container: { ...READS_PASSWORD, volumeMounts: [{ name: 'script', mountPath: '/run.sh', subPath: 'run.sh' }] },
+      pod: { volumes: [{ name: 'script', configMap: { name: 'script' } }] },
+    });
+    const { ns, deploy, run } = await start([script, PASSWORD, migrate], { script: 'up', password: 'first-word' });
+    await deploy();
+    await deploy({ tag: 2 });
+    expect(await ns.podCount()).toBe(2);
+    expect((await latestRun(ns)).spec.reason).toMatch(/^ran: new version: .*image/);
+    await deploy();
+    await expectRun(ns, 3, 'ran again: another version started after this one last ran');
+    await deploy({ script: 'down' });
+    await expectRun(ns, 4, 'ran again: key run.sh of ConfigMap script changed');
+    const last = { script: 'down', password: 'second-word' };
+    await deploy(last);
+    await expectRun(ns, 5, 'ran again: key password of Secret db changed');
+    await deploy(last);
+    expect(await ns.podCount()).toBe(5);
+    await run('uninstall');
+    await deploy(last);
+    await expectRun(ns, 6, REINSTALLED);
+    expect(JSON.stringify([await ns.jobRuns(), await ns.events(), bed.jobgate.logs()])).not.toMatch(
+      new RegExp(`second-word|${btoa('second-word').slice(0, -1)}`),
+    );
+  });
+
+  test('the pre-install hooks of two releases in one namespace run once for each installation', async () => {
+    const ns = await bed.namespace();
+    const objects = [WITNESS, hook(PRE, { name: '{{ .Release.Name }}-migrate' })];
+    const [shop, blog] = ['shop', 'blog'].map((name) => helmRelease({ bed, ns, helm, name }, objects));
+    const counts = async () => [await ns.podCount('shop-migrate'), await ns.podCount('blog-migrate')];
+    for (const release of [shop, blog, shop, blog]) await release.deploy();
+    expect(await counts()).toEqual([1, 1]);
+    await shop.run('uninstall');
+    for (const release of [shop, blog, shop]) await release.deploy();
+    expect(await counts()).toEqual([2, 1]);
+  });
+
+  test('test, rollback and delete hooks run every time, and the last two void the runs of their release', async () => {
+    const always = ['test', 'post-rollback', 'pre-delete'];
+    const { ns, deploy, run } = await start([WITNESS, hook(POST), ...always.map((name) => hook(name, { name }))]);
+    await deploy();
+    await run('test');
+    await run('test');
+    await deploy();
+    expect(await ns.podCount('migrate')).toBe(1);
+    await run('rollback', '1');
+    await run('rollback', '1');
+    await deploy();
+    await expectRun(ns, 2, 'ran again: the delete or rollback hook post-rollback has run since');
+    await run('uninstall');
+    await deploy();
+    await expectRun(ns, 3, 'ran again: the delete or rollback hook pre-delete has run since');
+    await run('uninstall');
+    expect(await Promise.all(always.map((name) => ns.podCount(name)))).toEqual([2, 2, 2]);
+  });
+
+  test('an ordinary Job keeps its pod labels, loses its pods at its TTL, and runs again only if deleted', async () => {
+    const migrate = job({ image: IMAGE, podLabels: { component: 'db' }, spec: { ttlSecondsAfterFinished: 1 } });
+    const { ns, deploy } = await start([WITNESS, migrate]);
+    await deploy();
+    const [{ metadata }] = await ns.list('Job', { labelSelector: 'component=db,app.kubernetes.io/managed-by=Helm' });
+    await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    await deploy();
+    const after = await ns.get('Job', 'migrate');
+    expect([after.metadata.uid, after.spec.ttlSecondsAfterFinished]).toEqual([metadata.uid, undefined]);
+    expect(await ns.podCount()).toBe(1);
+    await ns.deleteJob('migrate');
+    await deploy();
+    expect(await ns.podCount()).toBe(2);
+  });
+
+  test('a skipped Indexed Job satisfies --wait-for-jobs, and its parallelism can change later', async () => {
+    const manifest = job({
+      annotations: { 'jobgate.dev/run': 'on-change' },
+      spec: { completionMode: 'Indexed', completions: 3, parallelism: 'PARALLELISM' },
+    });
+    const text = JSON.stringify(manifest).replace('"PARALLELISM"', '{{ .Values.parallelism }}');
+    const { ns, deploy } = await start({ 'job.yaml': text, 'settings.yaml': WITNESS }, { parallelism: 2 });
+    await deploy();
+    await ns.complete('migrate');
+    await ns.deleteJob('migrate');
+    await deploy();
+    const skip = skipOf(await latestRun(ns));
+    await eventually(async () =>
+      expect(await ns.get('Job', 'migrate')).toMatchObject({
+        metadata: { annotations: { 'jobgate.dev/reason': skip } },
+        spec: { parallelism: 2 },
+        status: { succeeded: 3, completedIndexes: '0-2' },
+      }),
+    );
+    await deploy({ parallelism: 3 });
+    expect((await ns.get('Job', 'migrate')).spec.parallelism).toBe(3);
+    expect(await ns.podCount()).toBe(3);
+  });
+});
+
+// Both Helms send these hooks alike, so one of them is enough.
+describe.concurrent('the context of a run', () => {
+  const start = async (objects, values?) => {
+    const ns = await bed.namespace();
+    const release = (name, own = objects) => helmRelease({ bed, ns, helm: 'helm3', name }, own, values);
+    return { ns, ...release('shop'), neighbour: release('blog', [WITNESS]) };
+  };
+
+  test('without a witness a hook is not skipped, unless it sets run', async () => {
+    const explicit = hook(POST, { name: 'explicit', annotations: { 'jobgate.dev/run': 'on-change' } });
+    const kept = { ...WITNESS, metadata: { name: 'kept', annotations: { 'helm.sh/resource-policy': 'keep' } } };
+    const { ns, deploy } = await start([kept, hook(POST), explicit]);
+    await deploy();
+    await deploy();
+    const reason =
+      'ran again: no ServiceAccount, ConfigMap, Service or workload shows that this is the same installation. ' +
+      'Label the Job app.kubernetes.io/instance with its release, or set jobgate.dev/run or jobgate.dev/version';
+    await expectRun(ns, 2, reason, 'NoWitness');
+    expect(await ns.podCount('explicit')).toBe(1);
+  });
+
+  test('a hook is tied to its release by label or ServiceAccount, or else to every release', async () => {
+    const hooks = {
+      labelled: hook(POST, { name: 'labelled' }),
+      'shop-account': hook(POST, { name: 'shop-account', labels: {}, pod: { serviceAccountName: 'runner' } }),
+      anonymous: hook(POST, { name: 'anonymous', labels: {} }),
+      'anonymous-pre': hook(PRE, { name: 'anonymous-pre', labels: {} }),
+    };
+    const { ns, deploy, run, neighbour } = await start([object('ServiceAccount', 'runner'), ...Object.values(hooks)]);
+    const counts = () => Promise.all(Object.keys(hooks).map((name) => ns.podCount(name)));
+    await neighbour.deploy();
+    await deploy();
+    await deploy();
+    expect(await counts()).toEqual([1, 1, 1, 2]);
+    await neighbour.run('uninstall');
+    await deploy();
+    expect(await counts()).toEqual([1, 1, 2, 3]);
+    await run('uninstall');
+    await deploy();
+    expect(await counts()).toEqual([2, 2, 3, 4]);
+  });
+
+  test("a pre-install hook runs on a reinstall, even with a neighbour's ServiceAccount or label", async () => {
+    const instance = { 'app.kubernetes.io/instance': 'shop' };
+    const hooks = {
+      borrower: hook(PRE, { name: 'borrower', pod: { serviceAccountName: 'shared' } }),
+      anonymous: hook(PRE, { name: 'anonymous', labels: {}, pod: { serviceAccountName: 'shared' } }),
+      monitored: hook(PRE, { name: 'monitored', labels: { ...instance, release: 'base' } }),
+    };
+    const { ns, deploy, run } = await start([WITNESS, ...Object.values(hooks)]);
+    const shared = { ...object('ServiceAccount'), metadata: { name: 'shared', labels: instance } };
+    await helmRelease({ bed, ns, helm: 'helm3', name: 'base' }, [shared]).deploy();
+    await deploy();
+    await run('uninstall');
+    await deploy();
+    await deploy();
+    expect(await Promise.all(Object.keys(hooks).map((name) => ns.podCount(name)))).toEqual([2, 3, 2]);
+  });
+
+  test('a Job that fills its own Secret runs again when the Secret is emptied', async () => {
+    const migrate = hook(POST, { container: { envFrom: [{ secretRef: { name: 'keys' } }] } });
+    const { ns, deploy } = await start([WITNESS, object('Secret', 'keys'), migrate]);
+    const setKey = (key) => ns.patch('Secret', 'keys', { data: { key } });
+    ns.setPods(async () => {
+      await eventually(async () => (await latestRun(ns))?.spec.outcome === 'Running');
+      await setKey(btoa('generated'));
+      return 'succeed';
+    });
+    await deploy();
+    await setKey(null);
+    await deploy();
+    await expectRun(ns, 2, 'ran again: Secret keys was written while the last run was under way');
+    await deploy();
+    await expectRun(ns, 3, 'ran again: key key of Secret keys changed');
+    await deploy();
+    expect(await ns.podCount()).toBe(3);
+  });
+
+  test('a hook runs again when the volume that it is bound to is replaced', async () => {
+    const { ns, deploy } = await start([WITNESS, hook(POST, { annotations: { 'jobgate.dev/bound-to': 'pvc/data' } })]);
+    const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Mi' } } };
+    const claim = async () => (await ns.create(object('PersistentVolumeClaim', 'data', { spec }))).metadata.uid;
+    const first = await claim();
+    await deploy();
+    await deploy();
+    await ns.delete('PersistentVolumeClaim', 'data');
+    // The controller that would take this finalizer off does not run here.
+    await ns.patch('PersistentVolumeClaim', 'data', { metadata: { finalizers: null } });
+    const second = await claim();
+    await deploy();
+    await expectRun(ns, 2, `ran again: PersistentVolumeClaim data is another object (UID ${first}, now ${second})`);
+  });
+
+  test('a hook that runs twice in an upgrade, has a floating tag or has a hook for its account is never skipped', async () => {
+    const { ns, deploy } = await start([
+      WITNESS,
+      { ...object('ServiceAccount'), metadata: { name: 'brief', annotations: { 'helm.sh/hook': PRE } } },
+      hook(POST, { name: 'repair', pod: { serviceAccountName: 'brief' } }),
+      hook(`${PRE}, ${POST}`, { name: 'twice' }),
+      hook(POST, { name: 'floating', image: 'example.test/app:latest' }),
+    ]);
+    await deploy();
+    await deploy();
+    expect(await Promise.all(['twice', 'floating', 'repair'].map((name) => ns.podCount(name)))).toEqual([4, 2, 2]);
+  });
+});
+
+describe.concurrent('what a Helm operator sends', () => {
+  const SHOP = { apiVersion: 'charts.example.test/v1', kind: 'Shop' };
+
+  async function operator() {
+    await bed.api.apply(looseCrd('charts.example.test', 'Shop'));
+    const ns = await bed.namespace();
+    const api = ns.with({ fieldManager: 'helm-operator' });
+    let ownerReferences;
+    const owned = (manifest) => ({ ...manifest, metadata: { ...manifest.metadata, ownerReferences } });
+    const ofRelease = (manifest) =>
+      owned({
+        ...manifest,
+        metadata: {
+          ...manifest.metadata,
+          labels: { 'app.kubernetes.io/managed-by': 'Helm' },
+          annotations: { 'meta.helm.sh/release-name': 'shop', 'meta.helm.sh/release-namespace': ns.name },
+        },
+      });
+    const install = () => api.create(ofRelease(object('ConfigMap', 'settings')));
+    async function createOwner() {
+      const { metadata } = await eventually(() => ns.create({ ...SHOP, metadata: { name: 'shop' } }));
+      ownerReferences = [{ ...SHOP, name: 'shop', uid: metadata.uid, controller: true, blockOwnerDeletion: true }];
+      await install();
+    }
+    async function reconcile(tag) {
+      const sent = await api.create(owned(hook(POST, { image: `example.test/app:${tag}`, labels: {} })));
+      await ns.complete('migrate');
+      await ns.deleteJob('migrate');
+      return warningsOf(sent);
+    }
+    await createOwner();
+    return { ns, api, ofRelease, install, createOwner, reconcile };
+  }
+
+  test('30 reconciles start one pod per version, and a new owner of the same name starts another', async () => {
+    const { ns, createOwner, reconcile } = await operator();
+    const warnings = [];
+    for (let count = 0; count < 30; count++) warnings.push(await reconcile(count < 15 ? 1 : 2));
+    expect(await ns.podCount()).toBe(2);
+    expect([warnings[9], warnings[14], warnings[15]]).toEqual([[], [`jobgate: ${LOOPING}`], []]);
+
+    await ns.delete(SHOP, 'shop');
+    // The garbage collector learns of a new kind only every 30 s.
+    await ns.delete('ConfigMap', 'settings').catch((error) => expect(error.status).toBe(404));
+    await createOwner();
+    await reconcile(2);
+    await reconcile(2);
+    await expectRun(ns, 3, REINSTALLED);
+  });
+
+  test('an install that is retried under the same owner runs the hook again', async () => {
+    const { ns, install, reconcile } = await operator();
+    await reconcile(1);
+    await ns.delete('ConfigMap', 'settings');
+    await install();
+    await reconcile(1);
+    await expectRun(ns, 2, REINSTALLED);
+  });
+
+  test('a drift patch does not bring a TTL back', async () => {
+    const { ns, api, ofRelease } = await operator();
+    await api.create(ofRelease(job({ spec: { ttlSecondsAfterFinished: 0 } })));
+    const { metadata } = await ns.complete('migrate');
+    const patched = await ns.patch('Job', 'migrate', { spec: { ttlSecondsAfterFinished: 0 } });
+    expect([patched.metadata.uid, patched.spec.ttlSecondsAfterFinished]).toEqual([metadata.uid, undefined]);
+    await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    expect(await ns.podCount()).toBe(1);
+  });
+
+  test('a series keeps only its newest records', async () => {
+    const { ns, reconcile } = await operator();
+    for (const tag of [1, 2, 3, 4, 5]) await reconcile(tag);
+    await eventually(async () =>
+      expect((await ns.jobRuns()).map(({ spec }) => spec.version).sort()).toEqual(['3', '4', '5']),
+    );
+  });
+});
+
+test('with rbac.readSecrets=false, only a hook that consumes no Secret is skipped', async () => {
+  await bed.jobgate.upgrade({ rbac: { readSecrets: false } });
+  const ns = await bed.namespace();
+  const resourceAttributes = { namespace: ns.name, resource: 'secrets', verb: 'get' };
+  const spec = { user: 'system:serviceaccount:jobgate-system:jobgate', resourceAttributes };
+  const review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec };
+  await eventually(async () => !(await ns.create(review)).status.allowed);
+
+  const objects = [WITNESS, PASSWORD, hook(POST, { container: READS_PASSWORD }), hook(POST, { name: 'plain' })];
+  const { deploy } = helmRelease({ bed, ns, helm: 'helm4' }, objects, { password: 'word' });
+  await deploy();
+  await deploy();
+  await expectRun(ns, 2, 'ran again: jobgate may not read Secret db, so it cannot see a change');
+  expect(await ns.podCount('plain')).toBe(1);
+});

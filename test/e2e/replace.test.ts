@@ -1,0 +1,263 @@
+import { describe, expect, test } from 'vitest';
+import { helmRelease, HELMS, IMAGE, WITNESS } from '../fixtures/helm-release.js';
+import { conditionOf, eventually, job, succeeded, toYaml, useTestbed, warningsOf } from './testbed/index.js';
+
+const bed = useTestbed({ replicas: 2 });
+
+const image = (tag) => `example.test/app:${tag}`;
+const imagesRun = async (ns) => (await ns.podsEver()).map(({ spec }) => spec.containers[0].image);
+const uidOf = async (ns) => (await ns.get('Job', 'migrate')).metadata.uid;
+const refusal = (call) =>
+  call.then(
+    () => expect.unreachable('the request succeeded'),
+    (error) => error,
+  );
+const CANNOT = 'Job migrate must be replaced to change spec.template, but ';
+
+describe.concurrent.each(HELMS)('replacement under %s', (helm) => {
+  async function start(options, pods?) {
+    const ns = await bed.namespace({ pods });
+    return { ns, ...helmRelease({ bed, ns, helm }, [WITNESS, job(options)]) };
+  }
+
+  test('three images and a return to the first each run at the first try', async () => {
+    const { ns, deploy } = await start({ image: IMAGE, spec: { ttlSecondsAfterFinished: 3600 } });
+    for (const tag of [1, 2, 3, 3, 1]) {
+      await deploy({ tag });
+      await ns.complete('migrate');
+    }
+    expect(await imagesRun(ns)).toEqual([1, 2, 3, 1].map(image));
+    await eventually(async () => expect((await ns.list('Pod')).length).toBe(1));
+    const replaced = async () => (await ns.events()).filter(({ reason }) => reason === 'Replaced');
+    await eventually(async () =>
+      expect(await replaced()).toMatchObject(Array(3).fill({ message: 'replaced: spec.template changed' })),
+    );
+  });
+
+  test('an invalid new Job and a running old one fail the upgrade, and the old Job stays', async () => {
+    const { ns, deploy, attempt } = await start(
+      { image: IMAGE, container: { name: '{{ .Values.name | default "main" }}' } },
+      'run',
+    );
+    const installed = deploy();
+    await ns.finishPods();
+    await installed;
+    const uid = await uidOf(ns);
+    expect((await attempt({ name: 'Not_Valid' })).stderr).toMatch(
+      new RegExp(`${CANNOT}the new Job would be refused: .*containers\\[0\\].name: Invalid value`),
+    );
+    expect(await uidOf(ns)).toBe(uid);
+
+    await deploy({ tag: 2 }, { wait: false });
+    const running = await uidOf(ns);
+    expect((await attempt({ tag: 3 })).stderr).toContain(`${CANNOT}it has not finished`);
+    expect(await uidOf(ns)).toBe(running);
+    await ns.finishPods();
+    await ns.complete('migrate');
+    ns.setPods('succeed');
+    await deploy({ tag: 3 });
+    expect(await imagesRun(ns)).toEqual([1, 2, 3].map(image));
+  });
+
+  test('past its TTL, a Job runs again in the upgrade that changes only its version label or its script', async () => {
+    const labels = { 'app.kubernetes.io/version': 'v{{ .Values.tag }}' };
+    const container = { envFrom: [{ configMapRef: { name: 'shop-settings' } }] };
+    const ns = await bed.namespace();
+    const { deploy } = helmRelease({ bed, ns, helm }, [
+      { ...WITNESS, data: { script: '{{ .Values.script | default "up" }}' } },
+      job({ labels, container, spec: { ttlSecondsAfterFinished: 0 } }),
+    ]);
+    const changed = { tag: 2, script: 'down' };
+    const counts = [];
+    for (const values of [{}, { tag: 2 }, changed, changed]) {
+      await deploy(values);
+      await ns.complete('migrate');
+      counts.push(await ns.podCount());
+      await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    }
+    expect(counts).toEqual([1, 2, 3, 3]);
+  });
+});
+
+describe.concurrent.each([
+  ['client-side', []],
+  ['server-side', ['--server-side']],
+])('replacement under %s kubectl apply', (_, flags) => {
+  async function start(pods?, options = {}) {
+    const ns = await bed.namespace({ pods });
+    const apply = (tag, more = {}, { args = [], kubeconfig = undefined } = {}) =>
+      ns.kubectl(['apply', ...flags, ...args, '-f', '-'], {
+        stdin: toYaml(job({ image: image(tag), podLabels: { tag: `v${tag}` }, ...options, ...more })),
+        kubeconfig,
+      });
+    const run = async (tag) => {
+      succeeded(await apply(tag));
+      return (await ns.complete('migrate')).metadata;
+    };
+    return { ns, apply, run };
+  }
+
+  test('three images each run at the first try, and one that has run is refused', async () => {
+    const { ns, apply, run } = await start();
+    for (const tag of [1, 2]) await run(tag);
+    const { uid, labels } = await run(3);
+    expect(labels).toMatchObject({ tag: 'v3', 'job-name': 'migrate' });
+    expect((await apply(1)).stderr).toContain(`${CANNOT}the new Job would be rejected: duplicate of the run of Job`);
+    expect(await uidOf(ns)).toBe(uid);
+    expect(await imagesRun(ns)).toEqual([1, 2, 3].map(image));
+  });
+
+  test('a running Job, an invalid new Job and a caller who may not create Jobs leave the old Job', async () => {
+    const { ns, apply } = await start('run');
+    succeeded(await apply(1));
+    const uid = await uidOf(ns);
+    expect((await apply(2)).stderr).toContain(`${CANNOT}it has not finished. Try again when it has, or delete it`);
+    await ns.finishPods();
+    await ns.complete('migrate');
+
+    expect((await apply(2, { container: { name: 'Not_Valid' } })).stderr).toMatch(
+      new RegExp(`${CANNOT}the new Job would be refused: .*containers\\[0\\].name: Invalid value`),
+    );
+    for (const verb of ['create', 'delete']) {
+      const rules = [{ apiGroups: ['batch'], resources: ['jobs'], verbs: ['get', 'patch', verb] }];
+      const { as, kubeconfig } = await ns.user(`can-${verb}`, rules);
+      expect((await apply(2, {}, { kubeconfig })).stderr).toContain(
+        `${CANNOT}"${as}" may not both create and delete Jobs in ${ns.name}. Grant both, or have the Job deleted`,
+      );
+    }
+    expect([await uidOf(ns), await ns.podCount()]).toEqual([uid, 1]);
+  });
+
+  test('a dry run reports the replacement and changes nothing, and a failed Job is replaced', async () => {
+    const { ns, apply, run } = await start('fail');
+    succeeded(await apply(1));
+    const { metadata } = await ns.failed('migrate');
+    expect(await apply(2, {}, { args: ['--dry-run=server'] })).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('jobgate: would be replaced: spec.template changed'),
+    });
+    expect(await uidOf(ns)).toBe(metadata.uid);
+    ns.setPods('succeed');
+    await run(2);
+    expect(await imagesRun(ns)).toEqual([1, 2].map(image));
+  });
+
+  test('with jobgate.dev/replace: "false", Kubernetes refuses the change as usual', async () => {
+    const { ns, apply, run } = await start('succeed', { annotations: { 'jobgate.dev/replace': 'false' } });
+    const { uid } = await run(1);
+    expect((await apply(2)).stderr).toContain('field is immutable');
+    expect(await uidOf(ns)).toBe(uid);
+  });
+});
+
+describe.concurrent("what Flux's kustomize-controller sends", () => {
+  async function flux() {
+    const ns = await bed.namespace();
+    const api = ns.with({ fieldManager: 'kustomize-controller', force: true });
+    const labels = { 'kustomize.toolkit.fluxcd.io/name': 'shop', 'kustomize.toolkit.fluxcd.io/namespace': 'flux' };
+    await api.apply({ kind: 'ConfigMap', metadata: { name: 'settings', labels } });
+    const compared = ({ metadata, spec }) => JSON.stringify([metadata.labels, metadata.annotations, spec]);
+    /** Applies only if a dry run differs from the live Job, and resolves to that dry run if so. */
+    async function reconcile(tag, options = {}) {
+      const manifest = job({ image: image(tag), labels, spec: { ttlSecondsAfterFinished: 0 }, ...options });
+      const live = await ns.find('Job', 'migrate');
+      const trial = await api.apply(manifest, { dryRun: true });
+      if (live && compared(live) === compared(trial)) return undefined;
+      await api.apply(manifest);
+      await eventually(async () => {
+        const { metadata } = await ns.complete('migrate');
+        return 'jobgate.dev/record' in metadata.annotations;
+      });
+      return trial;
+    }
+    return { ns, reconcile };
+  }
+
+  test('a Job with a TTL runs once for each image, with no drift in between', async () => {
+    const { ns, reconcile } = await flux();
+    for (const tag of [1, 2, 3]) {
+      const trial = await reconcile(tag);
+      expect(warningsOf(trial)).toEqual(tag === 1 ? [] : ['jobgate: would be replaced: spec.template changed']);
+      await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+      expect(await reconcile(tag)).toBeUndefined();
+    }
+    expect(await imagesRun(ns)).toEqual([1, 2, 3].map(image));
+  });
+
+  test('past its TTL, a caller who may not replace the Job can still relabel it', async () => {
+    const { ns, reconcile } = await flux();
+    await reconcile(1);
+    const { as } = await ns.user('labeller', [{ apiGroups: ['batch'], resources: ['jobs'], verbs: ['patch'] }]);
+    const labels = { 'app.kubernetes.io/version': 'v2' };
+    expect((await ns.patch('Job', 'migrate', { metadata: { labels } }, { as })).metadata.labels).toMatchObject(labels);
+    expect(await ns.podCount()).toBe(1);
+  });
+
+  test('deleting the Job runs it again, unless it sets run', async () => {
+    const { ns, reconcile } = await flux();
+    const explicit = { annotations: { 'jobgate.dev/run': 'on-change' } };
+    for (const [tag, options] of [[1], [1], [2, explicit], [2, explicit]]) {
+      await reconcile(tag, options);
+      await ns.deleteJob('migrate');
+    }
+    expect(await imagesRun(ns)).toEqual([1, 1, 2].map(image));
+  });
+
+  test('past its TTL, a Job whose ConfigMap changed is deleted, and runs when it is sent again', async () => {
+    const { ns, reconcile } = await flux();
+    const options = { container: { envFrom: [{ configMapRef: { name: 'input' } }] } };
+    await ns.create({ kind: 'ConfigMap', metadata: { name: 'input' }, data: { mode: 'a' } });
+    await reconcile(1, options);
+    await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    await ns.patch('ConfigMap', 'input', { data: { mode: 'b' } });
+    await ns.gone('migrate');
+    await reconcile(1, options);
+    expect(await ns.podCount()).toBe(2);
+  });
+});
+
+describe('50 duplicates at once, over two replicas', () => {
+  const inSeries = (onDuplicate) => () => ({
+    generateName: 'migrate-',
+    annotations: { 'jobgate.dev/on-duplicate': onDuplicate },
+  });
+  const ofOwnSeries = (index) => ({ generateName: `migrate-${index}-` });
+
+  test.for([
+    ['skip', inSeries('skip'), 'Complete', 'AlreadyCompleted'],
+    ['reject', inSeries('reject'), 'Failed', 'Duplicate'],
+    ['reject, in 50 series', ofOwnSeries, 'Failed', 'Duplicate'],
+  ])('%s: one runs, one more when it fails, and none is left waiting', async ([, options, type, reason]) => {
+    const ns = await bed.namespace({ pods: 'run' });
+    await Promise.all(Array.from({ length: 50 }, (_, index) => ns.createJob(options(index))));
+    const poll = (check) => eventually(async () => check(await ns.list('Job')), { intervalMs: 400, timeoutMs: 90_000 });
+
+    for (const [failures, outcome] of ['fail', 'succeed'].entries()) {
+      await poll(async (jobs) => {
+        const waiting = jobs.filter(({ metadata }) =>
+          /^waiting for Job /.test(metadata.annotations['jobgate.dev/reason']),
+        );
+        expect([waiting.length, await ns.podCount()]).toEqual([49 - failures, 1 + failures]);
+      });
+      await ns.finishPods(undefined, outcome);
+    }
+    await poll((jobs) => {
+      expect(jobs.filter((one) => conditionOf(one, type)?.reason === reason).length).toBe(48);
+      expect(
+        jobs.filter(({ metadata, spec }) => metadata.labels['jobgate.dev/held'] || spec.parallelism !== 1),
+      ).toEqual([]);
+    });
+    expect(await ns.podCount()).toBe(2);
+  });
+});
+
+test('with replace.enabled=false, Kubernetes refuses the change as usual', async () => {
+  const ns = await bed.namespace();
+  await ns.apply(job());
+  const { metadata } = await ns.complete('migrate');
+  await bed.jobgate.upgrade({ replace: { enabled: false } });
+  const update = job({ image: image(2) });
+  await eventually(async () => (await refusal(ns.apply(update, { dryRun: true }))).status === 422);
+  expect((await refusal(ns.apply(update))).message).toContain('field is immutable');
+  expect(await uidOf(ns)).toBe(metadata.uid);
+});
