@@ -54,6 +54,7 @@ export const FIELD_MANAGER = 'jobgate';
 export const WEBHOOK_CONFIGURATION = 'jobgate';
 export const MUTATE_WEBHOOK = 'mutate.jobgate.dev';
 export const TRUSTED_WEBHOOK = 'trusted.jobgate.dev';
+export const TRUSTED_CREATE_WEBHOOK = 'trusted-create.jobgate.dev';
 export const CONFIG_MAP = 'jobgate-config';
 export const CA_SECRET = 'jobgate-ca';
 export const KEYS_SECRET = 'jobgate-keys';

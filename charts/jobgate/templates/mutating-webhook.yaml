@@ -1,4 +1,4 @@
-# The server adds a second entry, trusted.jobgate.dev, whose path is a secret and so cannot be rendered.
+# The server adds trusted.jobgate.dev and trusted-create.jobgate.dev, whose secret path cannot be rendered.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
