@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { HASH_LABEL, HELD_LABEL } from '../../../src/rules/names.js';
 import { eventually } from '../../e2e/testbed/eventually.js';
 import type { Namespace } from '../../e2e/testbed/namespace.js';
-import { sendMany } from '../load.js';
+import { sendMany, sendOne } from '../load.js';
 import type { Bench } from '../main.js';
 import { startBare } from '../rivals/start.js';
 import { interleave, median, quantile } from '../rounds.js';
@@ -18,12 +18,12 @@ const BURST = 25;
 let serial = 0;
 
 /** Resolves to the milliseconds that the API server took to create a Job that is new in name and version. */
-export async function timeCreation(ns: Namespace, gated = false) {
+export async function timeCreation(ns: Namespace, patched = false) {
   const manifest = hook(`first-${++serial}`, `2.${serial}`);
   const startedMs = performance.now();
   const { metadata } = await ns.create(manifest, AS_HELM);
   const ms = performance.now() - startedMs;
-  if (HASH_LABEL in metadata.labels !== gated || HELD_LABEL in metadata.labels) {
+  if (HASH_LABEL in metadata.labels !== patched || HELD_LABEL in metadata.labels) {
     throw new Error(`Job ${ns.name}/${metadata.name} took another path than the one being measured`);
   }
   return ms;
@@ -39,14 +39,19 @@ export const creation = ({ options, report, withSite }: Bench) =>
     const other = await installRelease(await bed.namespace({ pods: 'run', mode: null }));
     const bare = await startBare(site);
     await registerWebhooks(bed.api, other.name, bare.port, bare.ca);
-    for (const target of [bare, await site.target('mutate'), await site.target('validate')]) {
+    // Shows how much of the difference any webhook would cause that made the same patch.
+    const patched = await installRelease(await bed.namespace({ pods: 'run', mode: null }));
+    const patcher = await startBare(site, (await sendOne(await site.target('mutate'))).patch);
+    await registerWebhooks(bed.api, patched.name, patcher.port, patcher.ca);
+    for (const target of [bare, patcher, await site.target('mutate'), await site.target('validate')]) {
       await sendMany(target, options.reviews);
     }
 
-    const paced = (ns: Namespace) => () => sleep(PAUSE_MS).then(() => timeCreation(ns, ns === gated));
-    await interleave(WARM_UP_JOBS, { ours: paced(gated), theirs: paced(other) });
+    const paced = (ns: Namespace) => () => sleep(PAUSE_MS).then(() => timeCreation(ns, ns !== other));
+    const sides = { ours: paced(gated), theirs: paced(other), canned: paced(patched) };
+    await interleave(WARM_UP_JOBS, sides);
     const startedMicros = cpuMicros(site.pid());
-    const { ours, theirs } = await interleave(options.jobs, { ours: paced(gated), theirs: paced(other) });
+    const { ours, theirs, canned } = await interleave(options.jobs, sides);
     report.score({
       measure: 'Job creation, p50, against two webhooks that do nothing',
       detail: bothMs(ours, theirs),
@@ -55,6 +60,10 @@ export const creation = ({ options, report, withSite }: Bench) =>
       must: 1.25,
       goal: 1.1,
     });
+    report.figure(
+      "Job creation, p50, if those two webhooks return a copy of jobgate's patch, and if they do not",
+      `${bothMs(canned, theirs)}: ${(median(canned) / median(theirs)).toFixed(2)} times`,
+    );
     report.figure('Job creation, p95, with jobgate and with the two webhooks', bothMs(ours, theirs, 0.95));
     report.figure(
       "jobgate's CPU for each of those Jobs, with recording its start",

@@ -20,7 +20,7 @@ async function start(site: Site, name: string, path: string, env: Record<string,
   return target;
 }
 
-export const startBare = (site: Site) => start(site, 'bare', '/mutate');
+export const startBare = (site: Site, patch = '') => start(site, 'bare', '/mutate', { PATCH: patch });
 
 /** Pepr answers only once it has its store, which is a custom resource in its own namespace. */
 export async function startPepr(site: Site) {
