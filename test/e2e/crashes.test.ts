@@ -230,6 +230,7 @@ test('a chart upgrade under load keeps the keys, the holds and the trusted entry
   await expect.poll(entries).toEqual([
     { ...before[0], timeoutSeconds: 20, failurePolicy: 'Fail' },
     { ...before[1], timeoutSeconds: 20, failurePolicy: 'Ignore' },
+    { ...before[2], timeoutSeconds: 20, failurePolicy: 'Ignore' },
   ]);
   await ns.runJob({ name: 'database', image: 'database:1' });
   await nothingStuck(ns);
