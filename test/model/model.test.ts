@@ -119,3 +119,17 @@ test('a twin that completes and goes while a replica reads about it still counts
   });
   expect(await check(0, 48, sequenceOf)).toMatchObject({ pods: 48 });
 });
+
+test('a version that ran unseen by the webhook counts, however late the watch is', async () => {
+  const kind = 'generated-hook';
+  const steps: Step[] = [
+    ...run(kind, 1),
+    ...[0, 1].map((replica): Step => ({ do: 'stale', replica, resource: 'jobs', ms: 2500 })),
+    { do: 'unreachable', ms: 2000 },
+    { do: 'send', kind, version: 2 },
+    { do: 'complete', thenDelete: true },
+    wait(1200),
+    ...run(kind, 1),
+  ];
+  expect(await check(0, 10, () => ({ quiet: false, steps }))).toMatchObject({ pods: 3 * 10 });
+});

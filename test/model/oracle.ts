@@ -21,11 +21,14 @@ interface Life {
   forgotten: number;
   /** When jobgate marked it as recorded. */
   marked: number;
-  /** It was first recorded once it had ended or gone. */
-  recordedLate?: boolean;
+  /** When a JobRun first named it. */
+  recorded: number;
   /** No replica was there to review its deletion. */
   slippedAway?: boolean;
 }
+
+/** A denial is a rejection at admission. */
+type Stop = 'skip' | 'rejection' | 'denial';
 
 export interface Tally {
   pods: number;
@@ -54,26 +57,28 @@ export function createOracle({ store, inFlight }: Omit<Network, 'serve'>, quiet:
   /** Admitted without a hold and deleted without a review, it was known only to a watch that was then lost. */
   const leftNoTrace = (life: Life) => !life.held && life.slippedAway && between(times.amnesia, life.created - 1, now());
 
-  function whyNotCounted(run: Life, since: number, rejected: boolean) {
+  function whyNotCounted(run: Life, since: number, stop: Stop) {
     if (run.forgotten <= since) return 'was forgotten';
     // The manual lets a run whose start jobgate missed justify a rejection.
-    if (between(times.input, run.read, since) && !(rejected && run.recordedLate)) return 'read another input';
+    if (between(times.input, run.read, since) && !(stop !== 'skip' && run.recorded > run.ended))
+      return 'read another input';
     if (run.kind.sender !== 'kubectl' && between(times.reinstall, run.ended, since))
       return 'was of another installation';
+    // Admission cannot wait for a watch, so it does not know a Job that was neither held nor recorded.
+    const unknown = (life: Life) => leftNoTrace(life) || (stop === 'denial' && !life.held && life.recorded > since);
     const later = others(run).find(
-      (other) => outdates(other, run) && other.created > run.began && other.began <= since && !leftNoTrace(other),
+      (other) => outdates(other, run) && other.created > run.began && other.began <= since && !unknown(other),
     );
     return later && `was followed by ${later.name}`;
   }
 
-  function judgeStop(name: string, work: string, since: number, rejected: boolean) {
-    tally[rejected ? 'rejections' : 'skips']++;
+  function judgeStop(name: string, work: string, since: number, stop: Stop) {
+    tally[stop === 'skip' ? 'skips' : 'rejections']++;
     const runs = others().filter((run) => run.work === work && run.completed <= now());
-    const reasons = runs.map((run) => whyNotCounted(run, since, rejected));
-    const verdict = rejected ? 'rejection' : 'skip';
-    if (runs.length === 0) violations.push(`first run lost: ${verdict} of ${name}, though ${work} never completed`);
+    const reasons = runs.map((run) => whyNotCounted(run, since, stop));
+    if (runs.length === 0) violations.push(`first run lost: ${stop} of ${name}, though ${work} never completed`);
     else if (reasons.every(Boolean))
-      violations.push(`wrong ${verdict} of ${name}: ${runs.map((run, i) => `${run.name} ${reasons[i]}`).join(', ')}`);
+      violations.push(`wrong ${stop} of ${name}: ${runs.map((run, i) => `${run.name} ${reasons[i]}`).join(', ')}`);
   }
 
   /** Whether this run must keep a twin from starting now. Anything that could be a reason to run again excuses it. */
@@ -112,7 +117,7 @@ export function createOracle({ store, inFlight }: Omit<Network, 'serve'>, quiet:
     if (type === 'ADDED') {
       const never = { began: Infinity, read: Infinity, ended: Infinity, completed: Infinity };
       const identity = { name: `${name} (${uid})`, kind: kindOf(job), work: workOf(job) };
-      const state = { held: job.spec.parallelism === 0, marked: Infinity, forgotten: Infinity };
+      const state = { held: job.spec.parallelism === 0, marked: Infinity, recorded: Infinity, forgotten: Infinity };
       lives.set(uid, { ...identity, ...state, ...never, created: now() });
       if (actor === 'jobgate') tally.replacements++;
     }
@@ -124,12 +129,12 @@ export function createOracle({ store, inFlight }: Omit<Network, 'serve'>, quiet:
     life.ended = now();
     if (actor !== 'jobgate') return void (life.completed = ending.type === 'Complete' ? now() : Infinity);
     if (life.began < Infinity) violations.push(`${life.name} was stopped after its pod began`);
-    judgeStop(life.name, life.work, life.created, ending.type !== 'Complete');
+    judgeStop(life.name, life.work, life.created, ending.type === 'Complete' ? 'skip' : 'rejection');
   }
 
   function onRun({ type, object: { spec }, actor }: Change) {
     const life = lives.get(spec.job.uid)!;
-    life.recordedLate ??= life.ended < Infinity;
+    life.recorded = Math.min(life.recorded, now());
     if (type !== 'DELETED' || actor === 'jobgate') return;
     // A record comes back if it goes before its Job is marked as recorded, or while a replica is about to create it.
     const writing = [...inFlight].some(({ resource, method }) => resource.plural === 'jobruns' && method !== 'GET');
@@ -148,7 +153,7 @@ export function createOracle({ store, inFlight }: Omit<Network, 'serve'>, quiet:
     onAmnesia: () => void times.amnesia.push(now()),
     onUnreviewedDeletion: (uid: string) => void (lives.get(uid)!.slippedAway = true),
     onRejection: (job: Stored, since: number) =>
-      judgeStop(job.metadata.name ?? job.metadata.generateName, workOf(job), since, true),
+      judgeStop(job.metadata.name ?? job.metadata.generateName, workOf(job), since, 'denial'),
     onPodStarted: (uid: string) => void (lives.get(uid)!.read = now()),
     onPodCreated(uid: string) {
       const life = lives.get(uid)!;

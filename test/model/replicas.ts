@@ -34,6 +34,7 @@ export function createReplicas(network: Omit<Network, 'serve'>, observer: Observ
   const { store, clock, random } = network;
   const replicas: (ReturnType<typeof launch> | undefined)[] = [];
   let troubles = 0;
+  let unreachableUntilMs = 0;
 
   function launch(index: number) {
     const { api, faults } = connect({ ...network, serve: (request) => serve(request, JOBGATE) }, () => kill(index));
@@ -62,7 +63,7 @@ export function createReplicas(network: Omit<Network, 'serve'>, observer: Observ
     const replica = random.pick(replicas.filter((candidate) => candidate !== undefined));
     const request = { uid: 'review', namespace: NAMESPACE, user: { username: actor }, fieldManager: actor };
     return new Promise<Answer | undefined>((resolve) => {
-      if (!replica) return resolve(undefined);
+      if (!replica || Date.now() < unreachableUntilMs) return resolve(undefined);
       clock.after(TIMEOUT_MS, () => resolve(undefined));
       const reply = (answer?: Answer) => clock.after(network.latencyMs(), () => resolve(answer));
       webhook({ gate: replica.gate, report }, copy({ ...request, ...review })).then(reply, () => reply());
@@ -94,6 +95,8 @@ export function createReplicas(network: Omit<Network, 'serve'>, observer: Observ
     kill,
     createJob,
     start: (index: number) => void (replicas[index] ??= launch(index)),
+    /** The API server cannot call the webhooks, though the controllers run on. */
+    cutOff: (ms: number) => void (unreachableUntilMs = Date.now() + ms),
     faultsOf: (index: number) => replicas[index]?.faults,
     /** Resolves to whether a replica saw the deletion through without an error. */
     async reviewDeletion(old: Stored, actor: string) {

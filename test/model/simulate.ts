@@ -109,6 +109,8 @@ async function play({ quiet, steps }: Sequence, random: Random, clock: Clock, ta
         return reinstall();
       case 'outage':
         return [0, 1].forEach(replicas.kill);
+      case 'unreachable':
+        return replicas.cutOff(step.ms);
       case 'recover':
         return recover();
       case 'crash':

@@ -11,7 +11,7 @@ export type Step =
   | { do: 'stale'; replica: number; resource: 'jobs' | 'jobruns'; ms: number; gone?: boolean }
   | { do: 'flaky'; replica: number; ms: number }
   | { do: 'slow'; replica: number; afterRequests: number; ms: number }
-  | { do: 'wait'; ms: number };
+  | { do: 'wait' | 'unreachable'; ms: number };
 
 export interface Sequence {
   /** No faults, and every step has run its course before the next. */
@@ -26,6 +26,7 @@ const COMPANIES: KindName[][] = [
   ...(Object.keys(KINDS) as KindName[]).filter((kind) => kind !== 'rollback').map((kind) => [kind]),
   ['hook'],
   ['plain', 'generated'],
+  ['plain', 'plain', 'generated'],
   ['hook', 'hook', 'rollback'],
   ['hook', 'helm-job', 'series'],
 ];
@@ -58,7 +59,8 @@ function fault(random: Random): Step[] {
   const ms = random.pick([200, 2000, 8000]);
   if (roll < 20) return [{ do: 'crash', replica, afterWrites: random.below(5) }];
   if (roll < 26) return [{ do: 'outage' }];
-  if (roll < 46) return [{ do: 'recover' }];
+  if (roll < 42) return [{ do: 'recover' }];
+  if (roll < 50) return [{ do: 'unreachable', ms: ms / 4 }];
   if (roll < 64) return [{ do: 'slow', replica, afterRequests: random.below(12), ms }];
   const which = random.chance(0.5) ? [replica] : [0, 1];
   if (roll < 72) return which.map((replica) => ({ do: 'flaky', replica, ms: ms / 2 }));
