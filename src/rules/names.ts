@@ -17,6 +17,8 @@ export const HELD_PARALLELISM_ANNOTATION = 'jobgate.dev/held-parallelism';
 export const REASON_ANNOTATION = 'jobgate.dev/reason';
 /** `<Job UID>/<JobRun name>`. The UID makes the mark worthless on a copy of the Job. */
 export const RECORD_ANNOTATION = 'jobgate.dev/record';
+/** Written by `jobgate mutate`, beside a `run` that is only the Job's default. */
+export const RENDERED_RUN_ANNOTATION = 'jobgate.dev/rendered-run';
 /** Only ever in the answer to a dry run. */
 export const WOULD_REPLACE_ANNOTATION = 'jobgate.dev/would-replace';
 

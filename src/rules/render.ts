@@ -2,7 +2,7 @@ import { classify, ROW, rowOf, type Sender } from './classify.js';
 import { isHook } from './hooks.js';
 import { controllerOf, type Job, type StringMap } from './job.js';
 import { inheritedLabels } from './labels.js';
-import { ARGO_HOOK, IGNORE_LABEL, JOB_NAME_LABELS, PREFIX } from './names.js';
+import { ARGO_HOOK, IGNORE_LABEL, JOB_NAME_LABELS, PREFIX, RENDERED_RUN_ANNOTATION } from './names.js';
 import { missingArgoAnnotations } from './on-create.js';
 import { planJob } from './plan.js';
 import type { JobPolicy } from './policy.js';
@@ -52,7 +52,7 @@ export function renderEdits(job: Job, options: RenderOptions): RenderEdits {
   const annotations = missingArgoAnnotations(job, phase);
   if (ARGO_HOOK in annotations) {
     // A hook in the manifest is row 2, so the defaults of the Job's present row are written out.
-    if (!sources.run) annotations[`${PREFIX}run`] = settings.run;
+    if (!sources.run) annotations[RENDERED_RUN_ANNOTATION] = annotations[`${PREFIX}run`] = settings.run;
     if (!sources.replace && !isHook(job)) annotations[`${PREFIX}replace`] = String(settings.replace);
   }
 

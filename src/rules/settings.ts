@@ -3,8 +3,9 @@ import { withDefaults } from './defaults.js';
 import { isProtectedHook } from './hooks.js';
 import type { Job } from './job.js';
 import { latePolicyWarnings } from './late-policy.js';
-import { IGNORE_LABEL, PREFIX, WOULD_REPLACE_ANNOTATION } from './names.js';
+import { IGNORE_LABEL, PREFIX, RENDERED_RUN_ANNOTATION, WOULD_REPLACE_ANNOTATION } from './names.js';
 import { policiesFor, type JobPolicy } from './policy.js';
+import { renderedRunOf } from './rendered.js';
 import { SETTING_KEYS, SYNTAX, type Prerequisite, type SettingKey, type Settings } from './setting-values.js';
 import { nearest, quote, show } from './text.js';
 
@@ -25,13 +26,15 @@ interface Written {
   source: Source;
 }
 
+const NOT_SETTINGS = [WOULD_REPLACE_ANNOTATION, RENDERED_RUN_ANNOTATION];
+
 const isSettingKey = (key: string): key is SettingKey => Object.hasOwn(SYNTAX, key);
 
 function fromAnnotations(job: Job, warnings: string[]): Written[] {
   const written: Written[] = [];
   const { annotations = {}, labels = {} } = job.metadata;
   for (const name of Object.keys(annotations)) {
-    if (!name.startsWith(PREFIX) || name === WOULD_REPLACE_ANNOTATION) continue;
+    if (!name.startsWith(PREFIX) || NOT_SETTINGS.includes(name)) continue;
     const key = name.slice(PREFIX.length);
     if (isSettingKey(key)) written.push({ key, text: annotations[name] ?? '', source: { from: 'annotation' } });
     else if (name === IGNORE_LABEL) warnings.push(`${name} has no effect as an annotation. Make it a label`);
@@ -69,7 +72,8 @@ export function resolveSettings(job: Job, origin: Origin, policies: readonly Job
   const errors: string[] = [];
   const set: Partial<Settings> = {};
   const sources: Resolution['sources'] = {};
-  const annotated = fromAnnotations(job, warnings);
+  const renderedRun = renderedRunOf(job);
+  const annotated = fromAnnotations(job, warnings).filter(({ key }) => key !== 'run' || !renderedRun);
 
   if (origin.row === ROW.untouched) {
     const ignored = annotated.length > 0 ? ['its settings have no effect on a Job that another controller runs'] : [];
@@ -94,6 +98,8 @@ export function resolveSettings(job: Job, origin: Origin, policies: readonly Job
     }
   }
 
+  // Only Argo CD takes the rendered Job for a hook. Under any other sender it is in its old row, with that row's default.
+  if (origin.sender === 'argo-cd' && !isProtectedHook(job)) set.run ??= renderedRun;
   const { settings, warning } = withDefaults(job, origin, set);
   if (warning) warnings.push(warning);
   return { settings, sources, errors, warnings };

@@ -15,6 +15,7 @@ const MUTATED = TEXT.replace(
     argocd.argoproj.io/hook: PostSync
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
     jobgate.dev/run: on-change
+    jobgate.dev/rendered-run: on-change
     jobgate.dev/replace: "true"
 spec:
 `,

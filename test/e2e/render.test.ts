@@ -9,6 +9,7 @@ const POST_SYNC = {
   [HOOK]: 'PostSync',
   'argocd.argoproj.io/hook-delete-policy': 'BeforeHookCreation',
   'jobgate.dev/run': 'on-change',
+  'jobgate.dev/rendered-run': 'on-change',
 };
 
 const bed = useTestbed({ argo: true });
@@ -107,3 +108,21 @@ describe.concurrent('mutate', () => {
     await app.waitFor({ sync: 'Synced', health: 'Healthy' });
   });
 });
+
+test.concurrent(
+  'the run that mutate writes out is only a default: a reinstall or a deletion runs the Job again',
+  async () => {
+    const ns = await bed.namespace();
+    const rendered = succeeded(await bed.cli(['mutate', '--sender=helm'], { stdin: toYaml(migration()) }));
+    const chart = bed.chart({ templates: { 'job.yaml': rendered } });
+    const deploy = async () => {
+      succeeded(await ns.helm3(['upgrade', '--install', 'shop', chart, '--wait', '--wait-for-jobs']));
+      return ns.podCount('migrate');
+    };
+    expect([await deploy(), await deploy()]).toEqual([1, 1]);
+    succeeded(await ns.helm3(['uninstall', 'shop']));
+    expect(await deploy()).toBe(2);
+    await ns.deleteJob('migrate');
+    expect(await deploy()).toBe(3);
+  },
+);
