@@ -1,11 +1,11 @@
-import { latestOf } from '../rules/job-run.js';
+import { latestOf, type RunSpec } from '../rules/job-run.js';
 import { outcomeOf } from '../rules/job-state.js';
 import type { Condition, KubeObject } from '../rules/job.js';
 import type { Prerequisite } from '../rules/setting-values.js';
 import { find, type KubeApi } from './api.js';
 import { findJob } from './jobs.js';
 import type { Ledger } from './ledger.js';
-import { CRDS } from './resources.js';
+import { CONTEXT_RESOURCES, CRDS } from './resources.js';
 
 async function whyNotEstablished(api: KubeApi, name: string): Promise<string | undefined> {
   const crd = await find<KubeObject & { status?: { conditions?: Condition[] | null } }>(api, { resource: CRDS, name });
@@ -13,6 +13,21 @@ async function whyNotEstablished(api: KubeApi, name: string): Promise<string | u
   if (crd.metadata.deletionTimestamp) return 'being deleted';
   const established = crd.status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True');
   return established ? undefined : 'not established';
+}
+
+/** After a reinstall the prerequisite runs again, and it is that run which the Job must wait for. */
+async function wasUninstalled(api: KubeApi, namespace: string, { context }: RunSpec): Promise<boolean> {
+  const witnesses = context?.installation?.identified ? (context.installation.releases[0]?.witnesses ?? []) : [];
+  for (const { kind, name, uid } of witnesses) {
+    const object = await find<KubeObject>(api, {
+      resource: CONTEXT_RESOURCES[kind],
+      namespace,
+      name,
+      metadataOnly: true,
+    });
+    if (object?.metadata.uid === uid) return false;
+  }
+  return witnesses.length > 0;
 }
 
 async function whyNotComplete(
@@ -31,7 +46,8 @@ async function whyNotComplete(
   // Deleting a deployer's ordinary Job forgets its run, a moment before the record goes.
   if (!latest || latest.forgetWith?.name === name) return 'not found';
   if (latest.outcome === 'Failed') return 'failed';
-  return latest.outcome === 'Complete' && !latest.superseded && !latest.undoneBy ? undefined : 'not complete';
+  if (latest.outcome !== 'Complete' || latest.superseded || latest.undoneBy) return 'not complete';
+  return (await wasUninstalled(api, namespace, latest)) ? 'ran for an installation that is gone' : undefined;
 }
 
 /** Those that are not met, in words, from fresh reads. */

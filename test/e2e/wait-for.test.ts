@@ -118,6 +118,25 @@ test.concurrent('a failed prerequisite can be retried, and counts by its JobRun 
   expect([await ns.podCount('migrate'), await ns.podCount('later')]).toEqual([1, 1]);
 });
 
+test.concurrent('the run of a release that was uninstalled is no prerequisite', async () => {
+  const ns = await bed.namespace();
+  const labels = { 'app.kubernetes.io/instance': 'db' };
+  const annotations = { 'helm.sh/hook': 'post-install,post-upgrade', 'helm.sh/hook-delete-policy': 'hook-succeeded' };
+  const chart = bed.chart({
+    templates: {
+      'init.yaml': job({ name: 'db-init', image: 'db:1', labels, annotations }),
+      'config.yaml': { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'db' } },
+    },
+  });
+  succeeded(await ns.helm3(['install', 'db', chart]));
+  succeeded(await ns.helm3(['uninstall', 'db']));
+  await ns.createJob({ annotations: waitFor('job/db-init') });
+  await waits(ns, 'migrate', 'job/db-init (ran for an installation that is gone)');
+  succeeded(await ns.helm3(['install', 'db', chart]));
+  await finishes(ns, 'migrate');
+  expect([await ns.podCount('db-init'), await ns.podCount('migrate')]).toEqual([2, 1]);
+});
+
 test.concurrent('a duplicate waits before it is skipped, but not before it is rejected', async () => {
   const ns = await bed.namespace();
   await ns.runJob({ annotations: { 'jobgate.dev/series': 'db' } });
