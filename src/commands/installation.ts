@@ -14,6 +14,12 @@ export async function findOwnNamespace(api: KubeApi, flag?: string): Promise<str
   );
 }
 
+/** False for a user who may not look. */
+export async function isUninstalled(api: KubeApi): Promise<boolean> {
+  const absent = findConfiguration(api, MUTATING_WEBHOOKS).then((configuration) => configuration === undefined);
+  return (await tolerating([403], absent)) ?? false;
+}
+
 export async function findMode(api: KubeApi, name: string, ownNamespace: string): Promise<ModeSeen> {
   const reading = find<KubeObject>(api, { resource: NAMESPACES, name, metadataOnly: true });
   const mode = reading.then((namespace): ModeSeen => modeOf(namespace, ownNamespace) ?? 'off');

@@ -5,6 +5,7 @@ import * as doctor from './doctor.js';
 import * as explain from './explain.js';
 import * as forget from './forget.js';
 import * as hash from './hash.js';
+import { inCommanderOrder } from './kubectl-spellings.js';
 import * as mutate from './mutate.js';
 import { printLines, type Io } from './output.js';
 import * as runs from './runs.js';
@@ -31,7 +32,7 @@ function createProgram(io: Io): Command {
 /** Resolves to the exit code. */
 export async function run(args: readonly string[], io: Io): Promise<number> {
   try {
-    await createProgram(io).parseAsync(args, { from: 'user' });
+    await createProgram(io).parseAsync(inCommanderOrder(args), { from: 'user' });
     return Number(io.exitCode ?? 0);
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : USAGE_EXIT_CODE;

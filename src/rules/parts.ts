@@ -8,6 +8,7 @@ import { workOf } from './version-hash.js';
 
 type Part = { name: string; value: unknown; sensitive?: boolean };
 
+const VERSION_PART = 'jobgate.dev/version';
 const KEYED = 'k:';
 const DIGEST_LENGTH = 8;
 const MAX_PARTS = 150;
@@ -26,7 +27,7 @@ function containerParts({ name, env = [], ...fields }: Container): Part[] {
 }
 
 function partsOf({ sent, settings }: Plan): Part[] {
-  if (settings.version !== undefined) return [{ name: 'jobgate.dev/version', value: settings.version }];
+  if (settings.version !== undefined) return [{ name: VERSION_PART, value: settings.version }];
   const work = workOf(sent, settings['ignore-fields']);
   const { containers = [], initContainers = [], ...pod } = work.pod;
   const pairs = (what: string, map: unknown[], sensitive: boolean): Part[] =>
@@ -55,6 +56,8 @@ export function digestParts(plan: Plan, namespace: string, digester: Digester | 
 
 /** `keyed` says whether both sides were digested with the same key. */
 export function changedParts(then: StringMap, now: StringMap, keyed: boolean): string[] {
+  if (VERSION_PART in then !== VERSION_PART in now)
+    return [`${VERSION_PART} was ${VERSION_PART in now ? 'added' : 'removed'}`];
   const truncated = [then, now].some((parts) => Object.keys(parts).length >= MAX_PARTS);
   return Object.keys({ ...now, ...then }).flatMap((name) => {
     const [before, after] = [then[name], now[name]];
@@ -65,7 +68,7 @@ export function changedParts(then: StringMap, now: StringMap, keyed: boolean): s
 }
 
 /** The parts of a version that an UPDATE can change in place. */
-const MUTABLE_PARTS = ['the label app.kubernetes.io/version', 'the label helm.sh/chart', 'jobgate.dev/version'];
+const MUTABLE_PARTS = ['the label app.kubernetes.io/version', 'the label helm.sh/chart', VERSION_PART];
 
 export function changedMutableParts(then: StringMap, now: StringMap): string[] {
   return MUTABLE_PARTS.filter((name) => name in then && name in now && then[name] !== now[name]).map(

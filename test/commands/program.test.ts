@@ -44,6 +44,13 @@ describe('jobgate', () => {
     expect(stdout.split('Examples:')[1]).toContain(`jobgate ${name}`);
   });
 
+  it('does not explain a file offline when a cluster was named, and suggests job/NAME for a bare name', async () => {
+    expect((await runProgram(['explain', FILE, '--kubeconfig', await clusterAnswering(undefined)])).code).toBe(3);
+    expect((await runProgram(['explain', 'migrate'])).stderr).toBe(
+      'jobgate: migrate: no such file. For a Job in the cluster, write job/migrate\n',
+    );
+  });
+
   it.each([
     [[], 'Usage: jobgate'],
     [['run'], 'Did you mean runs?'],

@@ -354,6 +354,9 @@ describe('doctor and uninstall', () => {
       undefined,
     ]);
     expect(await ns.jobRuns()).toHaveLength(1);
+    expect(succeeded(await cli(['explain', 'job/seed', '-n', ns.name]))).toContain(
+      "jobgate's webhooks are not installed",
+    );
     expect(succeeded(await uninstall('--yes'))).toMatch(/^No Job is held\. The history stays\.\n/);
   });
 

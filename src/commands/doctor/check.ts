@@ -25,7 +25,7 @@ export function orOk(problems: Finding[], message: string): Finding[] {
 }
 
 export const restoreChart = ({ ownNamespace }: Subject): string =>
-  `Install the chart, or restore it with helm upgrade -n ${ownNamespace}`;
+  `Install the chart, or restore it with helm upgrade RELEASE CHART -n ${ownNamespace} --reuse-values`;
 
 export const inspectServer = ({ ownNamespace }: Subject): string =>
   `Check that the server runs: kubectl logs deployment/jobgate -n ${ownNamespace}`;

@@ -6,7 +6,7 @@ import type { JobRun } from '../../rules/job-run.js';
 import { HASH_LABEL, IGNORE_LABEL } from '../../rules/names.js';
 import type { Plan } from '../../rules/plan.js';
 import type { Cluster } from '../connect.js';
-import { describeMode, findMode, findOwnNamespace } from '../installation.js';
+import { describeMode, findMode, findOwnNamespace, isUninstalled } from '../installation.js';
 import { summaryOf } from '../run-summary.js';
 import { settingsOf, type Explanation, type Forecast } from './explanation.js';
 import { createForesee } from './foresee.js';
@@ -51,7 +51,7 @@ async function notesOnNamesake({ api }: Cluster, namespace: string, plan: Plan, 
 export async function createExplain(cluster: Cluster, ownNamespaceFlag: string | undefined): Promise<Explain> {
   const { api } = cluster;
   const ownNamespace = await findOwnNamespace(api, ownNamespaceFlag);
-  const foresee = await createForesee(api, ownNamespace);
+  const [foresee, uninstalled] = await Promise.all([createForesee(api, ownNamespace), isUninstalled(api)]);
 
   return async (namespace, plan) => {
     const item = explainPlan(namespace, plan);
@@ -67,8 +67,9 @@ export async function createExplain(cluster: Cluster, ownNamespaceFlag: string |
       }
     }
     if (mode === 'unknown') item.notes.push(describeMode(mode, namespace));
-    if (mode === 'enforce' || mode === 'unknown') return { ...item, mode };
-    const verdict: Forecast = { kind: 'run', message: `would run: ${describeMode(mode, namespace)}` };
-    return { ...item, mode, verdict, verdictIfEnforced: item.verdict };
+    const lax = mode === 'audit' || mode === 'off' ? describeMode(mode, namespace) : undefined;
+    const why = uninstalled ? "jobgate's webhooks are not installed" : lax;
+    if (why === undefined) return { ...item, mode };
+    return { ...item, mode, verdict: { kind: 'run', message: `would run: ${why}` }, verdictIfEnforced: item.verdict };
   };
 }

@@ -53,7 +53,8 @@ async function explainFile(file: string, options: ExplainOptions, io: Io): Promi
   try {
     return await withCluster(options, io, (cluster) => explainOnline(cluster, entries, options));
   } catch (error) {
-    if (!(error instanceof ClusterError)) throw error;
+    // A cluster that was asked for by name is not one to do without.
+    if (!(error instanceof ClusterError) || (options.context ?? options.kubeconfig) !== undefined) throw error;
     return entries.map((entry) => explainOffline(entry, options, error.message));
   }
 }
@@ -62,6 +63,9 @@ export async function explain(target: string, options: ExplainOptions, io: Io): 
   // jobs/migrate.yaml is as likely to be a file.
   const name = existsSync(target) ? undefined : /^jobs?(?:\.batch)?\/([^/]+)$/i.exec(target)?.[1];
   if (name && options.sender) throw new UserError('--sender is for a file. A Job that was sent has a sender', 2);
+  if (!name && /^[a-z0-9-]+$/.test(target) && target !== '-' && !existsSync(target)) {
+    throw new UserError(`${target}: no such file. For a Job in the cluster, write job/${target}`);
+  }
   const items = name
     ? [await withCluster(options, io, (cluster) => explainSent(cluster, name, options.jobgateNamespace))]
     : await explainFile(target, options, io);
