@@ -1,5 +1,5 @@
 /** Takes into the ledger a Job that started without a hold. */
-import { hasStatus } from '../cluster/api.js';
+import { ApiError, hasStatus } from '../cluster/api.js';
 import type { EventReason } from '../cluster/events.js';
 import type { Gathered } from '../cluster/evidence.js';
 import { changeJob, refetchJob } from '../cluster/jobs.js';
@@ -60,6 +60,19 @@ function explanation({ plan, mode }: Sighting, verdict: Verdict): { event: Event
   return { event: 'Unchecked', reason: withPolicies(plan, 'ran unchecked: jobgate did not get to hold it') };
 }
 
+/** A delete or rollback hook voids the runs on record. It may have been recorded first, and so have missed this one. */
+function mayBeUndone({ view }: ControllerDeps, { job, plan }: Sighting): boolean {
+  const { namespace, uid, creationTimestamp } = job.metadata;
+  if (plan.origin.sender === 'other' || plan.settings.run === 'always') return false;
+  const createdMs = Date.parse(creationTimestamp);
+  return [...view.jobs.inNamespace(namespace)].some(
+    (other) =>
+      other.undoesWork &&
+      other.uid !== uid &&
+      (other.createdMs > createdMs || (other.createdMs === createdMs && !other.finished)),
+  );
+}
+
 async function write(deps: ControllerDeps, sighting: Sighting, evidence: Gathered, startedAt: string): Promise<string> {
   const { job, plan, mode } = sighting;
   const { namespace, creationTimestamp } = job.metadata;
@@ -77,7 +90,7 @@ async function write(deps: ControllerDeps, sighting: Sighting, evidence: Gathere
     late: true,
     startedAt,
     reason,
-    context: doubtful ? undefined : evidence.context,
+    context: doubtful || mayBeUndone(deps, sighting) ? undefined : evidence.context,
     parts: evidence.parts,
     amended: (fresh) =>
       withSpec(matchedOwn ? count(fresh) : fresh, outcome ? { outcome, finishedAt: finishedAtOf(job) } : {}),
@@ -114,8 +127,8 @@ export async function adopt(deps: ControllerDeps, sighting: Sighting): Promise<s
     if (own) return own.spec.reason;
     // Since the Job was read, another replica may have recorded it, and a person may have deleted that record.
     const current = gone ? job : await refetchJob(deps.api, job.metadata);
-    if (current && recordNameOf(current) !== undefined) return undefined;
-    return write(deps, sighting, current ? evidence : { ...evidence, context: undefined }, startedAt);
+    if (!current) throw new ApiError(409, `Job ${job.metadata.name} is gone, and the watch will bring its last state`);
+    return recordNameOf(current) === undefined ? write(deps, sighting, evidence, startedAt) : undefined;
   });
   if (reason !== undefined) await mark(deps, sighting, { runName: name, reason, hash: plan.hash });
   return name;

@@ -133,3 +133,19 @@ test('a version that ran unseen by the webhook counts, however late the watch is
   ];
   expect(await check(0, 10, () => ({ quiet: false, steps }))).toMatchObject({ pods: 3 * 10 });
 });
+
+test('a rollback hook voids a run that is recorded after it', async () => {
+  const sequenceOf = (seed: number): Sequence => ({
+    quiet: false,
+    steps: [
+      ...[0, 1].map((replica): Step => ({ do: 'slow', replica, afterRequests: seed % 4, ms: 500 })),
+      { do: 'send', kind: 'hook', version: 1 },
+      { do: 'send', kind: 'rollback', version: 1 },
+      wait(2000),
+      { do: 'complete' },
+      { do: 'complete' },
+      ...run('hook', 1),
+    ],
+  });
+  expect(await check(0, 8, sequenceOf)).toMatchObject({ pods: 3 * 8, skips: 0 });
+});
