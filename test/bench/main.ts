@@ -14,8 +14,8 @@ import { startSite, type Site } from './site.js';
 export interface Bench {
   options: Options;
   report: Report;
-  /** Runs the work on a new control plane whose ledger holds this many records, so that no part disturbs the next. */
-  withSite<T>(records: number, work: (site: Site) => Promise<T>): Promise<T>;
+  /** Runs the work on a new control plane whose ledger holds 100 records, so that no part disturbs the next. */
+  withSite<T>(work: (site: Site) => Promise<T>): Promise<T>;
 }
 
 const PARTS: Record<PartName, (bench: Bench) => Promise<void>> = {
@@ -28,21 +28,22 @@ const PARTS: Record<PartName, (bench: Bench) => Promise<void>> = {
   soak,
 };
 
-async function runOn<T>(workspace: Workspace, records: number, work: (site: Site) => Promise<T>) {
+async function runOn<T>(workspace: Workspace, work: (site: Site) => Promise<T>) {
   const site = await startSite(workspace);
   try {
-    await site.growTo(records);
+    await site.growTo(100);
+    await site.restart();
     return await work(site);
   } finally {
     site.bed.close();
   }
 }
 
-async function withSite<T>(records: number, work: (site: Site) => Promise<T>) {
+async function withSite<T>(work: (site: Site) => Promise<T>) {
   const workspace = createWorkspace();
   let keepLogs = true;
   try {
-    const result = await runOn(workspace, records, work);
+    const result = await runOn(workspace, work);
     keepLogs = Boolean(process.env.JOBGATE_KEEP_LOGS);
     return result;
   } finally {

@@ -10,7 +10,7 @@ const BATCH = 100;
 const base64 = (text: string) => Buffer.from(text).toString('base64');
 
 /** Each copy is a series of its own, which is what costs the most memory. */
-function copyOf({ metadata: { resourceVersion, ...metadata }, spec, ...rest }: Json, index: number) {
+export function copyOf({ metadata: { resourceVersion, ...metadata }, spec, ...rest }: Json, index: number) {
   const series = `seeded-migration-${index}`;
   const versionHash = hash('sha256', series).slice(0, spec.versionHash.length);
   const labels = { [HASH_LABEL]: versionHash, [SERIES_LABEL]: seriesId(series) };

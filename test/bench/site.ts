@@ -1,9 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { eventually } from '../e2e/testbed/eventually.js';
+import { pathOf } from '../e2e/testbed/kinds.js';
 import { startTestbed } from '../e2e/testbed/testbed.js';
 import type { Workspace } from '../e2e/testbed/workspace.js';
 import type { Target } from './load.js';
-import { seedRuns } from './seed.js';
+import { copyOf, seedRuns } from './seed.js';
 import { issuePair, startRecorder } from './webhooks.js';
 import { AS_HELM, hook, installRelease, SERIAL } from './workload.js';
 
@@ -47,11 +48,13 @@ export async function startSite(workspace: Workspace) {
     metric,
     pid: () => server.pid()!,
 
-    /** Resolves once the records have come through the API server to jobgate. */
+    /** Leaves the server stopped: many records share one revision, which a list can follow but a watch cannot. */
     async growTo(records: number) {
+      await server.stop();
       await seedRuns(bed.cluster.etcdUrl, original, seeded, records);
-      seeded = Math.max(seeded, records);
-      await eventually(async () => (await metric('jobgate_ledger_runs')) >= records, SLOW);
+      seeded = records;
+      const lastInCache = `${pathOf('JobRun', ns.name, copyOf(original, records - 1).metadata.name)}?resourceVersion=0`;
+      await eventually(() => bed.api.request('GET', lastInCache), SLOW);
     },
 
     /** Resolves to the seconds from starting the process until /readyz passes. */

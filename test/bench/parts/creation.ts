@@ -33,7 +33,7 @@ export const bothMs = (ours: number[], theirs: number[], share = 0.5) =>
   `${quantile(ours, share).toFixed(1)} and ${quantile(theirs, share).toFixed(1)} ms`;
 
 export const creation = ({ options, report, withSite }: Bench) =>
-  withSite(100, async (site) => {
+  withSite(async (site) => {
     const { bed } = site;
     const gated = await installRelease(await bed.namespace({ pods: 'run' }));
     const other = await installRelease(await bed.namespace({ pods: 'run', mode: null }));

@@ -6,7 +6,7 @@ import { hook, installRelease } from '../workload.js';
 import { bothMs, PAUSE_MS, timeCreation, WARM_UP_JOBS } from './creation.js';
 
 export const duplicate = ({ options, report, withSite }: Bench) =>
-  withSite(100, async ({ bed, ns }) => {
+  withSite(async ({ bed, ns }) => {
     const plain = await installRelease(await bed.namespace({ pods: 'run', mode: null }));
     const manifest = hook('again', '1.0');
     await runFirst(ns, manifest);

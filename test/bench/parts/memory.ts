@@ -6,7 +6,7 @@ import { cpuMicros, residentMiB } from '../usage.js';
 export const IDLE_MS = 10_000;
 
 export const memory = ({ report, withSite }: Bench) =>
-  withSite(100, async (site) => {
+  withSite(async (site) => {
     report.figure('Time to ready with 100 JobRuns', `${(await site.restart()).toFixed(1)} s`);
     const startedMicros = cpuMicros(site.pid());
     await sleep(IDLE_MS);

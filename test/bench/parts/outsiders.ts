@@ -8,7 +8,7 @@ const SETTLE_MS = 3000;
 
 /** Opting the namespace in afterwards shows that the measurement would have seen the Jobs, had they been kept. */
 export const outsiders = ({ options, report, withSite }: Bench) =>
-  withSite(100, async (site) => {
+  withSite(async (site) => {
     const ns = await site.bed.namespace({ mode: null });
     const settledHeapMiB = () => sleep(SETTLE_MS).then(site.liveHeapMiB);
     await site.restart({ heapProbe: true });

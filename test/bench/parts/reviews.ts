@@ -32,7 +32,7 @@ export async function compare<Name extends string>({ options }: Bench, targets: 
 }
 
 export const reviews = (bench: Bench) =>
-  bench.withSite(100, async (site) => {
+  bench.withSite(async (site) => {
     const [bare, pepr] = await Promise.all([startBare(site), startPepr(site)]);
     const [mutate, validate] = [await site.target('mutate'), await site.target('validate')];
     deepStrictEqual(await patched(pepr), await patched(mutate));

@@ -69,4 +69,4 @@ async function measure(bench: Bench, small: Site, large: Site) {
 
 /** Two control planes, so that both ledgers exist at once and can take turns. */
 export const scale = (bench: Bench) =>
-  bench.withSite(100, (small) => bench.withSite(100, (large) => measure(bench, small, large)));
+  bench.withSite((small) => bench.withSite((large) => measure(bench, small, large)));

@@ -11,7 +11,8 @@ const REVIEWS_A_BATCH = 200;
 const SKIPS_A_VERSION = 3;
 
 export const soak = ({ options, report, withSite }: Bench) =>
-  withSite(options.records, async (site) => {
+  withSite(async (site) => {
+    await site.growTo(options.records);
     await site.restart({ heapProbe: true });
     const ns = await installRelease(await site.bed.namespace());
     const targets = [await site.target('mutate'), await site.target('validate')];
