@@ -68,13 +68,18 @@ export function releaseWitnessedBy(member: Member, sender: Sender, ownerUid: str
   return releaseOf(member.object, member.kind, sender) || (owned ? `owner/${ownerUid}` : undefined);
 }
 
+const isNamedAfter = ({ metadata }: Job, release: string): boolean =>
+  `-${metadata.generateName ?? metadata.name}-`.includes(`-${release}-`);
+
 /** The releases that the Job names, likeliest first. A Helm hook names one only by convention, in a label. */
 export function releasesNamedBy(job: Job, sender: Sender): string[] {
   const declared = releaseOf(job, 'Job', sender);
   if (declared) return [declared];
   if (sender !== 'helm') return [];
   const labels = { ...podLabelsOf(job), ...job.metadata.labels };
-  const names = [INSTANCE_LABEL, 'release', 'release_group'].flatMap((key) => labels[key] || []);
+  // A label such as `release: prometheus` often names a neighbour, for its selectors.
+  const agreeing = [labels.release, labels.release_group].filter((name) => name && isNamedAfter(job, name));
+  const names = [labels[INSTANCE_LABEL], ...agreeing].filter(Boolean);
   const owner = controllerOf(job);
   // An operator names each release after its owner.
   return [...(owner ? [owner.name] : []), ...names].map((name) => `helm/${name}`);
@@ -103,8 +108,7 @@ function releaseLinkedTo(job: Job, members: (Member & { id: string })[], named: 
   );
   // A chart may borrow another release's ServiceAccount. If anything hints at another, the Job's name must agree.
   const alone = !named && only(members) !== undefined;
-  const name = `-${job.metadata.generateName ?? job.metadata.name}-`;
-  const trusted = byAccount && (alone || name.includes(`-${byAccount.slice('helm/'.length)}-`));
+  const trusted = byAccount && (alone || isNamedAfter(job, byAccount.slice('helm/'.length)));
   return byOwner ?? byLabel ?? (trusted ? byAccount : undefined);
 }
 
@@ -117,7 +121,7 @@ export function installationAmong(job: Job, sender: Sender, objects: readonly Me
   });
   const release = (id: string): Release => ({ id, witnesses: members.filter((m) => m.id === id).map(witnessOf) });
   const ids = [...new Set(members.map(({ id }) => id))].sort();
-  // Only the likeliest: a label such as `release: prometheus` often names a neighbour, for its selectors.
+  // Only the likeliest: while that release has no objects, a lesser hint could lead to a neighbour.
   const [named] = releasesNamedBy(job, sender);
   const guessable = sender === 'helm' && !job.metadata.annotations?.[HELM_RELEASE];
   // A release that is named but has no objects yet, or no more, is not to be judged by its neighbours.

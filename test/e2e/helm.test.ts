@@ -175,6 +175,7 @@ describe.concurrent('the context of a run', () => {
     const hooks = {
       labelled: hook(POST, { name: 'labelled' }),
       'shop-account': hook(POST, { name: 'shop-account', labels: {}, pod: { serviceAccountName: 'runner' } }),
+      'shop-legacy': hook(POST, { name: 'shop-legacy', labels: { release: 'shop' } }),
       anonymous: hook(POST, { name: 'anonymous', labels: {} }),
       'anonymous-pre': hook(PRE, { name: 'anonymous-pre', labels: {} }),
     };
@@ -183,20 +184,22 @@ describe.concurrent('the context of a run', () => {
     await neighbour.deploy();
     await deploy();
     await deploy();
-    expect(await counts()).toEqual([1, 1, 1, 2]);
+    expect(await counts()).toEqual([1, 1, 1, 1, 2]);
     await neighbour.run('uninstall');
     await deploy();
-    expect(await counts()).toEqual([1, 1, 2, 3]);
+    expect(await counts()).toEqual([1, 1, 1, 2, 3]);
     await run('uninstall');
     await deploy();
-    expect(await counts()).toEqual([2, 2, 3, 4]);
+    expect(await counts()).toEqual([2, 2, 2, 3, 4]);
   });
 
-  test("a pre-install hook runs on a reinstall, even with a neighbour's ServiceAccount or label", async () => {
+  test("a hook runs on a reinstall, even with a neighbour's ServiceAccount or label", async () => {
     const instance = { 'app.kubernetes.io/instance': 'shop' };
     const hooks = {
       borrower: hook(PRE, { name: 'borrower', pod: { serviceAccountName: 'shared' } }),
       anonymous: hook(PRE, { name: 'anonymous', labels: {}, pod: { serviceAccountName: 'shared' } }),
+      scraped: hook(PRE, { name: 'scraped', labels: {}, podLabels: { release: 'base' } }),
+      'scraped-post': hook(POST, { name: 'scraped-post', labels: {}, podLabels: { release: 'base' } }),
       monitored: hook(PRE, { name: 'monitored', labels: { ...instance, release: 'base' } }),
     };
     const { ns, deploy, run } = await start([WITNESS, ...Object.values(hooks)]);
@@ -206,7 +209,7 @@ describe.concurrent('the context of a run', () => {
     await run('uninstall');
     await deploy();
     await deploy();
-    expect(await Promise.all(Object.keys(hooks).map((name) => ns.podCount(name)))).toEqual([2, 3, 2]);
+    expect(await Promise.all(Object.keys(hooks).map((name) => ns.podCount(name)))).toEqual([2, 3, 3, 2, 2]);
   });
 
   test('a Job that fills its own Secret runs again when the Secret is emptied', async () => {
