@@ -8,12 +8,14 @@ import { withMarksKept } from '../rules/on-update.js';
 import { planJob, planStored, withPolicies, type Plan } from '../rules/plan.js';
 import {
   immutableChanges,
+  isRetriedPut,
   isServerSideApply,
+  ownsTemplate,
   replacementOf,
   withDifference,
   withImmutablesOf,
 } from '../rules/replacement.js';
-import { readStamp } from '../rules/stamp.js';
+import { readStamp, recordNameOf } from '../rules/stamp.js';
 import { show } from '../rules/text.js';
 import type { AdmissionDeps, ClusterGate } from './gate.js';
 import { ALLOW, type Answer } from './response.js';
@@ -79,24 +81,32 @@ async function commit({ review, cluster, replacement, plan, what }: Attempt, liv
 /** Kubernetes lets parts of a suspended Job's template change, and knows best which. */
 const isStillEditable = (job: Job): boolean => job.spec.suspend === true && !outcomeOf(job);
 
-/** Without jobgate this Job would be gone by now, and the one that its deployer sends would run. */
+/** Without jobgate this Job would be gone by now, and the one that is sent would run. */
 function isPastTtl(job: Job): boolean {
   const expiry = expiryOf(job);
-  return expiry?.job === 'keep' && expiry.dueMs <= Date.now();
+  return expiry !== undefined && expiry.job !== 'delete' && expiry.dueMs <= Date.now();
+}
+
+/** Whether the update is the Job's manifest again. Anyone else would come to own every field of a replacement. */
+function isFromSender({ job, fieldManager }: UpdateReview, { origin }: Plan): boolean {
+  return ownsTemplate(job, fieldManager) || (origin.sender === 'other' && fieldManager === 'kubectl-client-side-apply');
 }
 
 /** What is new about a Job whose spec is not. */
 async function newsOf(
   { gate }: AdmissionDeps,
-  namespace: string,
+  review: UpdateReview,
   before: Plan,
   after: Plan,
 ): Promise<string | undefined> {
+  if (!isFromSender(review, after)) return undefined;
   if (before.hash !== after.hash) return 'its version';
-  // Argo CD and Flux send a Job again when the controller deletes it. Helm sends it only now.
-  if (after.origin.sender !== 'helm') return undefined;
-  const { verdict } = await gate.confirm(namespace, after, false);
-  return verdict.cause === 'InputChanged' ? 'a ConfigMap or Secret that it consumes' : undefined;
+  // Argo CD and Flux send a Job again when the controller deletes it. Helm and kubectl send it only now.
+  if (after.origin.sender === 'argo-cd' || after.origin.sender === 'flux') return undefined;
+  const { cause } = (await gate.confirm(review.namespace, after, false)).verdict;
+  if (cause === 'InputChanged') return 'a ConfigMap or Secret that it consumes';
+  const forgotten = Boolean(recordNameOf(review.old)) && (cause === 'FirstRun' || cause === 'NewVersion');
+  return forgotten ? 'the record of its run' : undefined;
 }
 
 /** Refuses, reports or makes the replacement. `fields` are those that Kubernetes would refuse to change. */
@@ -135,8 +145,7 @@ async function conclude(
   return ALLOW;
 }
 
-/** Replaces a finished Job within the UPDATE that it cannot take. For reviews known to come from the API server. */
-export async function replace(
+async function replaceIfNeeded(
   deps: AdmissionDeps,
   cluster: ClusterGate,
   review: UpdateReview,
@@ -144,7 +153,6 @@ export async function replace(
 ): Promise<Answer> {
   const { gate } = deps;
   const { job, old, namespace, dryRun } = review;
-  if (!gate.config().replace || isIgnored(job) || isStillEditable(old)) return ALLOW;
   const policies = await gate.policies(namespace);
   const before = planStored(old, policies);
   const updated = withMarksKept(old, job);
@@ -156,7 +164,7 @@ export async function replace(
 
   const live = await cluster.findJob(namespace, old.metadata.name ?? '');
   if (!live || live.metadata.uid !== old.metadata.uid) return ALLOW;
-  const what = fields.map((field) => `spec.${field}`).join(', ') || (await newsOf(deps, namespace, before, plan));
+  const what = fields.map((field) => `spec.${field}`).join(', ') || (await newsOf(deps, review, before, plan));
   if (what === undefined) return ALLOW;
   const attempt = { review, cluster, plan, what, replacement: replacementOf(old, updated, plan.origin) };
   const trial = await tryOut(attempt);
@@ -166,4 +174,21 @@ export async function replace(
     return { allowed: true, patch: patchBetween(job, withImmutablesOf(old, job, fields)) };
   }
   return conclude(deps, attempt, { live, trial, fields }, deadlineMs);
+}
+
+/** Replaces a finished Job within the UPDATE that it cannot take. For reviews known to come from the API server. */
+export async function replace(
+  deps: AdmissionDeps,
+  cluster: ClusterGate,
+  review: UpdateReview,
+  deadlineMs: number,
+): Promise<Answer> {
+  const { job, old, fieldManager } = review;
+  if (!deps.gate.config().replace || isIgnored(job) || isStillEditable(old)) return ALLOW;
+  const answer = await replaceIfNeeded(deps, cluster, review, deadlineMs);
+  if (answer !== ALLOW || !readStamp(old) || !isRetriedPut(old, job, fieldManager, Date.now())) return answer;
+  return {
+    allowed: true,
+    patch: [{ op: 'add', path: '/metadata/resourceVersion', value: old.metadata.resourceVersion }],
+  };
 }

@@ -1,6 +1,7 @@
 import { classify, ROW } from './classify.js';
-import type { Job, StringMap } from './job.js';
+import { podLabelsOf, type Job, type JobSpec, type StringMap } from './job.js';
 import {
+  GENERATED_LABELS,
   GUARD_LABEL,
   HELD_LABEL,
   HELD_PARALLELISM_ANNOTATION,
@@ -47,13 +48,26 @@ export function withMarksKept(old: Job, sent: Job): Job {
   return { ...sent, metadata: { ...sent.metadata, labels, annotations } };
 }
 
+/** A manifest sent by PUT lacks what the API server generated. Without jobgate, its Job would often be gone by now. */
+function specWithGenerated(old: Job, sent: Job): JobSpec {
+  const { selector, manualSelector, template } = sent.spec;
+  if (selector || manualSelector || old.spec.manualSelector || !old.spec.selector) return { ...sent.spec };
+  const generated = Object.entries(podLabelsOf(old)).filter(([key]) => GENERATED_LABELS.includes(key));
+  const labels = { ...Object.fromEntries(generated), ...podLabelsOf(sent) };
+  return {
+    ...sent.spec,
+    selector: old.spec.selector,
+    template: { ...template, metadata: { ...template.metadata, labels } },
+  };
+}
+
 /** Takes the result of `withMarksKept`. Keeps the TTL off or guarded, and a hold in place. */
 export function updatedJob(old: Job, marked: Job, wanted: Settings['ttl']): Job {
   const stamp: Stamp | undefined = readStamp(marked);
   if (!stamp) return marked;
   const labels = without(marked.metadata.labels, [GUARD_LABEL]);
   const annotations = { ...marked.metadata.annotations };
-  const spec = { ...marked.spec };
+  const spec = specWithGenerated(old, marked);
   const ignored = labels[IGNORE_LABEL] === 'true';
 
   const takenOver = stamp.row !== readStamp(old)?.row;

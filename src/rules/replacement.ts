@@ -75,12 +75,38 @@ const entryOf = (job: Job, manager: string | undefined, operation: string): Mana
     (entry) => entry.manager === manager && entry.operation === operation && !entry.subresource,
   );
 
-/** A review does not say whether it comes from a server-side apply. The entry of its manager that changed does. */
+/** Only a PUT of a manifest has no UID at admission. A patch is applied to the stored Job first. */
+const isManifestPut = (updated: Job): boolean => !updated.metadata.uid;
+
+/** A review does not say whether it comes from a server-side apply. Any other write renews its manager's Update entry. */
 export function isServerSideApply(old: Job, updated: Job, manager: string | undefined): boolean {
+  const [before, after] = [entryOf(old, manager, 'Update'), entryOf(updated, manager, 'Update')];
   const patched =
-    JSON.stringify(entryOf(old, manager, 'Update')) !== JSON.stringify(entryOf(updated, manager, 'Update'));
-  const applied = JSON.stringify(entryOf(old, manager, 'Apply')) !== JSON.stringify(entryOf(updated, manager, 'Apply'));
-  return entryOf(updated, manager, 'Apply') !== undefined && (applied || !patched);
+    after !== undefined &&
+    (after.time !== before?.time || JSON.stringify(after).length > JSON.stringify(before).length);
+  return !isManifestPut(updated) && entryOf(updated, manager, 'Apply') !== undefined && !patched;
+}
+
+export function ownsTemplate({ metadata }: Job, manager: string | undefined): boolean {
+  return (metadata.managedFields ?? []).some(
+    (entry) => entry.manager === manager && entry.fieldsV1?.['f:spec']?.['f:template'] !== undefined,
+  );
+}
+
+/** The longest that a webhook may take, and so the oldest that a Job made during this request can be. */
+const SAME_REQUEST_MS = 30_000;
+
+/** The API server's retry of a PUT, which now meets the replacement while still naming the old Job's resourceVersion. */
+export function isRetriedPut(old: Job, updated: Job, manager: string | undefined, nowMs: number): boolean {
+  const { resourceVersion } = updated.metadata;
+  return (
+    isManifestPut(updated) &&
+    Boolean(resourceVersion) &&
+    resourceVersion !== old.metadata.resourceVersion &&
+    nowMs - Date.parse(old.metadata.creationTimestamp ?? '') < SAME_REQUEST_MS &&
+    (manager === undefined || ownsTemplate(old, manager)) &&
+    immutableChanges(old, updated).length === 0
+  );
 }
 
 /**

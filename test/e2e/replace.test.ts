@@ -59,6 +59,26 @@ describe.concurrent.each(HELMS)('replacement under %s', (helm) => {
     expect(await imagesRun(ns)).toEqual([1, 2, 3].map(image));
   });
 
+  test('a forced upgrade succeeds on a Job past its TTL, and replaces it for a new image', async () => {
+    const { ns, deploy } = await start({ image: IMAGE, spec: { ttlSecondsAfterFinished: 0 } });
+    const args = helm === 'helm3' ? ['--force'] : ['--force-replace', '--server-side=false'];
+    for (const [tag, options] of [[1], [1, { args }], [2, { args }]]) {
+      await deploy({ tag }, options);
+      await ns.complete('migrate');
+    }
+    expect(await imagesRun(ns)).toEqual([1, 2].map(image));
+  });
+
+  test("past its TTL, a Job is not replaced by someone else's annotation", async () => {
+    const { ns, deploy } = await start({ image: IMAGE, spec: { ttlSecondsAfterFinished: 0 } });
+    await deploy();
+    await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    succeeded(await ns.kubectl(['annotate', 'job', 'migrate', 'jobgate.dev/version=1']));
+    expect((await ns.events()).map(({ reason }) => reason)).not.toContain('Replaced');
+    await deploy({ tag: 2 });
+    await ns.complete('migrate');
+  });
+
   test('past its TTL, a Job runs again in the upgrade that changes only its version label or its script', async () => {
     const labels = { 'app.kubernetes.io/version': 'v{{ .Values.tag }}' };
     const container = { envFrom: [{ configMapRef: { name: 'shop-settings' } }] };
@@ -142,12 +162,43 @@ describe.concurrent.each([
     expect(await imagesRun(ns)).toEqual([1, 2].map(image));
   });
 
+  test('past its TTL, a Job runs again once its ConfigMap has changed or its run is forgotten', async () => {
+    const container = { envFrom: [{ configMapRef: { name: 'input' } }] };
+    const { ns, run } = await start('succeed', { container, spec: { ttlSecondsAfterFinished: 0 } });
+    const write = (mode) => ns.apply({ kind: 'ConfigMap', metadata: { name: 'input' }, data: { mode } });
+    const forget = async () => ns.delete('JobRun', (await ns.jobRuns())[0].metadata.name);
+    const counts = [];
+    for (const change of [() => write('a'), () => write('a'), () => write('b'), forget]) {
+      await change();
+      await run(1);
+      await eventually(async () => {
+        expect([await ns.list('Pod'), (await ns.jobRuns())[0].spec.outcome]).toEqual([[], 'Complete']);
+      });
+      counts.push(await ns.podCount());
+    }
+    expect(counts).toEqual([1, 1, 2, 3]);
+  });
+
   test('with jobgate.dev/replace: "false", Kubernetes refuses the change as usual', async () => {
     const { ns, apply, run } = await start('succeed', { annotations: { 'jobgate.dev/replace': 'false' } });
     const { uid } = await run(1);
     expect((await apply(2)).stderr).toContain('field is immutable');
     expect(await uidOf(ns)).toBe(uid);
   });
+});
+
+test.concurrent('a PUT that names the old UID gets a conflict, and succeeds when it is sent again', async () => {
+  const ns = await bed.namespace();
+  await ns.runJob({ image: image(1) });
+  async function put() {
+    const live = await ns.get('Job', 'migrate');
+    live.spec.template.spec.containers[0].image = image(2);
+    return ns.update(live);
+  }
+  expect((await refusal(put())).status).toBe(409);
+  await eventually(put);
+  await ns.complete('migrate');
+  expect(await imagesRun(ns)).toEqual([1, 2].map(image));
 });
 
 describe.concurrent("what Flux's kustomize-controller sends", () => {
@@ -189,7 +240,10 @@ describe.concurrent("what Flux's kustomize-controller sends", () => {
     await reconcile(1);
     const { as } = await ns.user('labeller', [{ apiGroups: ['batch'], resources: ['jobs'], verbs: ['patch'] }]);
     const labels = { 'app.kubernetes.io/version': 'v2' };
-    expect((await ns.patch('Job', 'migrate', { metadata: { labels } }, { as })).metadata.labels).toMatchObject(labels);
+    expect(
+      (await ns.patch('Job', 'migrate', { metadata: { labels } }, { as, fieldManager: 'kustomize-controller' }))
+        .metadata.labels,
+    ).toMatchObject(labels);
     expect(await ns.podCount()).toBe(1);
   });
 
