@@ -1,0 +1,92 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { eventually, REPOSITORY, useTestbed } from './testbed/index.js';
+
+const bed = useTestbed();
+
+const read = (path) => readFileSync(join(REPOSITORY, path), 'utf8');
+const namesIn = (text) => [...new Set(text.match(/\b(?:jobgate|process)_[a-z_]+/g))].sort();
+const scrape = () => bed.jobgate.replicas[0].metrics();
+
+async function samples() {
+  return [...(await scrape()).matchAll(/^(\w+)(?:\{(.*)\})? (\S+)$/gm)].map(([, name, labels = '', value]) => ({
+    name,
+    labels: Object.fromEntries([...labels.matchAll(/(\w+)="(.*?)"/g)].map(([, key, text]) => [key, text])),
+    value: Number(value),
+  }));
+}
+
+/** The values of one metric, by its label values joined with spaces. */
+async function valuesOf(metric) {
+  const found = (await samples()).filter(({ name }) => name === metric);
+  return Object.fromEntries(found.map(({ labels, value }) => [Object.values(labels).join(' '), value]));
+}
+const valueOf = async (metric) => (await valuesOf(metric))[''];
+
+test('verdicts and runs are counted, and dry runs are not', async () => {
+  const ns = await bed.namespace();
+  expect(await valuesOf('jobgate_verdicts_total')).toEqual({});
+  await ns.runJob();
+  await ns.deleteJob('migrate');
+  await eventually(() => expect(ns.createJob({}, { dryRun: true })).rejects.toThrow('rejected: duplicate'));
+  await expect(ns.createJob()).rejects.toThrow('rejected: duplicate');
+  await ns.runJob({ annotations: { 'jobgate.dev/on-duplicate': 'skip' } });
+
+  await expect
+    .poll(() => valuesOf('jobgate_verdicts_total'))
+    .toEqual({
+      'enforce run Admitted': 1,
+      'enforce reject Duplicate': 1,
+      'enforce hold Held': 1,
+      'enforce skip Duplicate': 1,
+    });
+  expect(await valuesOf('jobgate_runs_recorded_total')).toMatchObject({ Complete: 1 });
+  expect(await valueOf('jobgate_ledger_runs')).toBe(1);
+  expect((await valuesOf('jobgate_admission_duration_seconds_count')).mutate).toBeGreaterThanOrEqual(3);
+  expect(await valuesOf('jobgate_admission_errors_total')).toMatchObject({ mutate: 0, validate: 0 });
+  expect(await scrape()).not.toMatch(new RegExp(`${ns.name}|migrate`));
+});
+
+test('a hold shows, and ages, until it ends', async () => {
+  const ns = await bed.namespace();
+  await ns.createJob({ annotations: { 'jobgate.dev/wait-for': 'job/database' } });
+  await expect.poll(() => valueOf('jobgate_held_jobs')).toBe(1);
+  await expect.poll(() => valueOf('jobgate_oldest_hold_seconds')).toBeGreaterThan(1);
+
+  await ns.runJob({ name: 'database', image: 'database:1' });
+  await ns.complete('migrate');
+  await expect.poll(() => valueOf('jobgate_held_jobs')).toBe(0);
+  expect(await valueOf('jobgate_oldest_hold_seconds')).toBe(0);
+});
+
+test('a healthy replica is far from the alerts on watches and certificates', async () => {
+  const staleness = await valuesOf('jobgate_watch_staleness_seconds');
+  expect(Object.keys(staleness)).toEqual(expect.arrayContaining(['jobs', 'jobruns', 'jobpolicies', 'namespaces']));
+  expect(Math.max(...Object.values(staleness))).toBeLessThan(45);
+
+  const { serving, ca } = await valuesOf('jobgate_certificate_expiry_timestamp_seconds');
+  const hoursLeft = (serving - Date.now() / 1000) / 3600;
+  expect(hoursLeft).toBeGreaterThan(12);
+  expect(hoursLeft).toBeLessThanOrEqual(24);
+  expect(ca).toBeGreaterThan(serving);
+});
+
+test('the manual lists exactly the metrics that are served', async () => {
+  const served = [...(await scrape()).matchAll(/^# TYPE (\w+)/gm)].map(([, name]) => name);
+  expect(namesIn(read('docs/observability.md'))).toEqual(served.sort());
+});
+
+test.for(['alerts.yaml', 'dashboard.json'])('%s uses only metrics and labels that are served', async (file) => {
+  const served = await samples();
+  const queries = read(`charts/jobgate/files/${file}`).match(/\bexpr"?: .*/g);
+  for (const query of queries) {
+    const grouped = [...query.matchAll(/\bby \((.*?)\)/g)].flatMap(([, labels]) => labels.split(', '));
+    expect(namesIn(query), query).not.toEqual([]);
+    for (const metric of namesIn(query)) {
+      const sample = served.find(({ name }) => name === metric);
+      expect(sample, query).toBeDefined();
+      expect(Object.keys(sample.labels), query).toEqual(expect.arrayContaining(grouped));
+    }
+  }
+});
