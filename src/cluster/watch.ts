@@ -52,12 +52,19 @@ export function startWatch<T extends KubeObject>(
   let heardAtMs = -Infinity;
   /** Being accepted is a sign of life only if the watch does not then fail. */
   let openedAtMs = -Infinity;
+  /** The last session outlived its deadline in silence, so being accepted again proves nothing. */
+  let stalled = false;
   let expectation: NodeJS.Timeout | undefined;
+
+  function hear(): void {
+    heardAtMs = Date.now();
+    stalled = false;
+  }
 
   function onLine(line: string): void {
     const { type, object } = JSON.parse(line) as WatchEvent<T>;
     if (type === 'ERROR') throw new ApiError(object.code ?? 500, object.message ?? 'the watch failed');
-    heardAtMs = Date.now();
+    hear();
     clearTimeout(expectation);
     expectation = undefined;
     if (type === 'DELETED') handlers.onDeleted?.(object);
@@ -67,7 +74,7 @@ export function startWatch<T extends KubeObject>(
 
   function onOpen(): void {
     current = true;
-    openedAtMs = Date.now();
+    if (!stalled) openedAtMs = Date.now();
   }
 
   async function follow(): Promise<void> {
@@ -79,7 +86,13 @@ export function startWatch<T extends KubeObject>(
     }
     if (stopped.signal.aborted) return;
     session = new AbortController();
-    const deadline = setTimeout(() => session.abort(), timing.sessionSeconds * 1000 + timing.graceMs);
+    const deadline = setTimeout(
+      () => {
+        stalled = true;
+        session.abort();
+      },
+      timing.sessionSeconds * 1000 + timing.graceMs,
+    );
     const timeoutSeconds = String(timing.sessionSeconds);
     const query = { labelSelector, fieldSelector, resourceVersion, timeoutSeconds };
     try {
@@ -87,7 +100,7 @@ export function startWatch<T extends KubeObject>(
         { method: 'GET', ...target, query: { ...query, watch: 'true', allowWatchBookmarks: 'true' } },
         { signal: session.signal, onOpen, onLine },
       );
-      heardAtMs = Date.now();
+      hear();
     } finally {
       openedAtMs = -Infinity;
       clearTimeout(deadline);

@@ -27,6 +27,8 @@ export function createDecisionReporter(log: Logger, metrics: Metrics): ReportDec
       { stage, mode, namespace, job, series, hash, row: origin.row, verdict, reason, dryRun: dryRun || undefined },
       message,
     );
-    if (!dryRun && verdict !== 'patch') metrics.verdicts.inc({ mode, verdict, reason });
+    // A hold is counted at admission, and not again each time that its reason changes.
+    const repeated = verdict === 'hold' && stage === 'controller';
+    if (!dryRun && verdict !== 'patch' && !repeated) metrics.verdicts.inc({ mode, verdict, reason });
   };
 }

@@ -16,6 +16,7 @@ export interface Metrics {
   admissionSeconds: Histogram<'route'>;
   admissionErrors: Counter<'route'>;
   runsRecorded: Counter<'outcome'>;
+  uncheckedJobs: Counter;
   reconcileErrors: Counter;
   watch(gauges: Gauges): void;
 }
@@ -77,6 +78,10 @@ export function createMetrics(): Metrics {
     }),
     admissionErrors: counter('jobgate_admission_errors_total', 'Reviews left to the failure policy.', 'route'),
     runsRecorded: counter('jobgate_runs_recorded_total', 'Starts and outcomes written to the ledger.', 'outcome'),
+    uncheckedJobs: counter(
+      'jobgate_unchecked_jobs_total',
+      'Jobs that ran although jobgate would have held or stopped them.',
+    ),
     reconcileErrors: counter('jobgate_reconcile_errors_total', 'Controller steps that failed and will be retried.'),
     watch(gauges) {
       gauge('jobgate_held_jobs', 'Jobs that are held.', () => gauges.heldJobs());

@@ -82,6 +82,13 @@ test('replaces a watch that outlives its session', async () => {
   await until(() => asked().slice(0, 3)).toEqual(['list', 'watch 5', 'watch 5']);
 });
 
+test('after a stall, being accepted again is no sign of life', async () => {
+  const { watch, exchanges, until } = await watching([page('5', [])], { sessionSeconds: 1 });
+  await until(() => exchanges.length >= 3 && watch.isCurrent()).toBe(true);
+  const sinceFirstWatchMs = Date.now() - exchanges[1].atMs;
+  expect(watch.stalenessMs()).toBeGreaterThanOrEqual(sinceFirstWatchMs);
+});
+
 test('replaces a silent watch early when a change is expected', async () => {
   const { watch, told, until } = await watching([page('5', []), silence, events(line('ADDED', object('a', '6')))]);
   await until(watch.isCurrent).toBe(true);

@@ -60,6 +60,18 @@ test('a hold shows, and ages, until it ends', async () => {
   expect(await valueOf('jobgate_oldest_hold_seconds')).toBe(0);
 });
 
+test('a duplicate that gets past the webhook is counted', async () => {
+  const ns = await bed.namespace();
+  await ns.runJob();
+  expect(await valueOf('jobgate_unchecked_jobs_total')).toBe(0);
+  await bed.jobgate.stop();
+  await ns.runJob({ name: 'again' });
+  await bed.jobgate.start();
+  await expect.poll(() => valueOf('jobgate_unchecked_jobs_total')).toBe(1);
+  await ns.runJob({ name: 'next', image: 'next:1' });
+  expect(await valueOf('jobgate_unchecked_jobs_total')).toBe(1);
+});
+
 test('a healthy replica is far from the alerts on watches and certificates', async () => {
   const staleness = await valuesOf('jobgate_watch_staleness_seconds');
   expect(Object.keys(staleness)).toEqual(expect.arrayContaining(['jobs', 'jobruns', 'jobpolicies', 'namespaces']));

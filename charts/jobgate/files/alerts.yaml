@@ -32,7 +32,14 @@ groups:
           severity: warning
         annotations:
           summary: A Job has been held for over an hour.
-          description: Find it with kubectl get jobs -A -l jobgate.dev/held. Its Events say what it waits for.
+          description: Find it with kubectl get jobs -A -l jobgate.dev/held. Its Events say what it waits for, which may be a long wait-timeout or a long run of the same version.
+      - alert: JobgateBypassed
+        expr: sum(increase(jobgate_unchecked_jobs_total[30m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A Job ran that jobgate would have held or stopped.
+          description: The API server may be unable to reach the webhook. Run jobgate doctor, and look for Unchecked Events.
       - alert: JobgateReconcileErrors
         expr: sum(rate(jobgate_reconcile_errors_total[5m])) > 0
         for: 15m
