@@ -17,4 +17,4 @@ COPY --from=build /app/dist ./dist
 USER 65532:65532
 EXPOSE 8443 9090
 ENTRYPOINT ["node", "dist/main.js"]
-CMD ["serve"]
+CMD ["serve", "--host=0.0.0.0", "--cert-dir=/tmp/certs"]

@@ -26,7 +26,7 @@ test('holds the build and its production dependencies, and nothing else', () => 
   expect(['fastify', 'typescript', 'vitest'].filter((name) => existsSync(join(app, 'node_modules', name)))).toEqual([
     'fastify',
   ]);
-  expect(image).toMatchObject({ base: 'node:24-slim', cmd: ['serve'] });
+  expect(image).toMatchObject({ base: 'node:24-slim', cmd: ['serve', '--host=0.0.0.0', '--cert-dir=/tmp/certs'] });
 });
 
 test('runs on Node 24 as a user who cannot write to it', async () => {
