@@ -73,8 +73,9 @@ describe.concurrent.each(HELMS)('replacement under %s', (helm) => {
     const { ns, deploy } = await start({ image: IMAGE, spec: { ttlSecondsAfterFinished: 0 } });
     await deploy();
     await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    const uid = await uidOf(ns);
     succeeded(await ns.kubectl(['annotate', 'job', 'migrate', 'jobgate.dev/version=1']));
-    expect((await ns.events()).map(({ reason }) => reason)).not.toContain('Replaced');
+    expect(await uidOf(ns)).toBe(uid);
     await deploy({ tag: 2 });
     await ns.complete('migrate');
   });
