@@ -98,6 +98,7 @@ async function write(deps: ControllerDeps, sighting: Sighting, evidence: Gathere
   if (!run) return reason;
   if (matched && !matchedOwn) await amend(deps.ledger, await deps.ledger.get(namespace, matched.metadata.name), count);
   deps.metrics.runsRecorded.inc({ outcome: run.spec.outcome });
+  if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
   deps.events.emit(JOBS, job, event, reason);
   return reason;
 }

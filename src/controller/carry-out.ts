@@ -51,6 +51,7 @@ function announce(
     reason: cause,
     message,
   });
+  if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
   deps.events.emit(JOBS, job, event, message);
 }
 
