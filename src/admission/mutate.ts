@@ -2,8 +2,8 @@ import { isIgnored, ROW } from '../rules/classify.js';
 import { LOOP_WARNING } from '../rules/job-run.js';
 import { patchBetween } from '../rules/json-patch.js';
 import { admittedJob, HOOK_ON_LIVE_JOB_WARNING, reasonToHold } from '../rules/on-create.js';
-import { updatedJob, withMarksKept } from '../rules/on-update.js';
-import { planJob, planStored, withPolicies, type Plan } from '../rules/plan.js';
+import { planUpdate, updatedJob } from '../rules/on-update.js';
+import { withPolicies, type Plan } from '../rules/plan.js';
 import { isFromJobgate, planCreate, type AdmissionDeps } from './gate.js';
 import { ALLOW, type Answer } from './response.js';
 import type { CreateReview, Review, UpdateReview } from './review.js';
@@ -45,10 +45,7 @@ async function onCreate(deps: AdmissionDeps, review: CreateReview): Promise<Answ
 async function onUpdate(deps: AdmissionDeps, review: UpdateReview): Promise<Answer> {
   const { gate, report } = deps;
   const { job, old, namespace, dryRun } = review;
-  const policies = await gate.policies(namespace);
-  const before = planStored(old, policies);
-  const marked = withMarksKept(old, job);
-  const plan = planJob(marked, { policies, origin: before.origin });
+  const { before, marked, plan } = planUpdate(old, job, await gate.policies(namespace));
   // A bad value that is already stored must not block the update that would, say, suspend the Job.
   const errors = plan.errors.filter((error) => !before.errors.includes(error));
   if (errors.length > 0) return refuseSettings(deps, 'mutate', review, plan, errors);

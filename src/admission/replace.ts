@@ -4,8 +4,8 @@ import { expiryOf } from '../rules/expiry.js';
 import { outcomeOf } from '../rules/job-state.js';
 import type { Job, StoredJob } from '../rules/job.js';
 import { patchBetween } from '../rules/json-patch.js';
-import { withMarksKept } from '../rules/on-update.js';
-import { planJob, planStored, withPolicies, type Plan } from '../rules/plan.js';
+import { planUpdate } from '../rules/on-update.js';
+import { withPolicies, type Plan } from '../rules/plan.js';
 import {
   immutableChanges,
   isRetriedPut,
@@ -153,11 +153,7 @@ async function replaceIfNeeded(
 ): Promise<Answer> {
   const { gate } = deps;
   const { job, old, namespace, dryRun } = review;
-  const policies = await gate.policies(namespace);
-  const before = planStored(old, policies);
-  const updated = withMarksKept(old, job);
-  // The stamp may be new: an update by which Argo CD takes a Job over changes its row.
-  const plan = planJob(updated, { policies, origin: readStamp(updated) ?? before.origin });
+  const { before, marked, plan } = planUpdate(old, job, await gate.policies(namespace));
   const fields = immutableChanges(old, job);
   const overdue = !dryRun && isPastTtl(old);
   if (plan.origin.row === ROW.untouched || !plan.settings.replace || (fields.length === 0 && !overdue)) return ALLOW;
@@ -166,7 +162,7 @@ async function replaceIfNeeded(
   if (!live || live.metadata.uid !== old.metadata.uid) return ALLOW;
   const what = fields.map((field) => `spec.${field}`).join(', ') || (await newsOf(deps, review, before, plan));
   if (what === undefined) return ALLOW;
-  const attempt = { review, cluster, plan, what, replacement: replacementOf(old, updated, plan.origin) };
+  const attempt = { review, cluster, plan, what, replacement: replacementOf(old, marked, plan.origin) };
   const trial = await tryOut(attempt);
   const isNews = fields.length === 0 || (overdue && before.hash !== plan.hash);
   // The difference is another webhook's doing, such as a rewritten image: the sender sent what it sent before.

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { ROW, ROW_DESCRIPTIONS } from '../rules/classify.js';
-import { HASH_LABEL, IGNORE_LABEL } from '../rules/names.js';
-import { planStored, type Plan } from '../rules/plan.js';
+import { HASH_LABEL } from '../rules/names.js';
+import { planStored, whyLeftAlone } from '../rules/plan.js';
 import { UserError } from '../runtime/errors.js';
 import { jobError, jobWarning, nameOf, readInputs } from './input.js';
 import { outputOption, printData, printLines, type Io, type OutputFormat } from './output.js';
@@ -23,11 +22,6 @@ Examples:
 
 Pass the namespace's JobPolicies too, if they set version, series or ignoreFields.`;
 
-function whyUnlabelled({ sent, origin }: Plan): string | undefined {
-  if (sent.metadata.labels?.[IGNORE_LABEL] === 'true') return `labelled ${IGNORE_LABEL}`;
-  return origin.row === ROW.untouched ? ROW_DESCRIPTIONS[origin.row] : undefined;
-}
-
 function lineOf({ hash, name, reason }: HashedJob): string {
   return hash === null ? `-  ${name}  (gets no hash: ${reason})` : `${hash}  ${name}`;
 }
@@ -39,7 +33,7 @@ async function hashJobs(files: string[], format: OutputFormat | undefined, io: I
   for (const input of inputs) {
     for (const entry of input.jobs) {
       const plan = planStored(entry.job, entry.policies);
-      const reason = whyUnlabelled(plan);
+      const reason = whyLeftAlone(plan);
       const { namespace, labels } = entry.job.metadata;
       items.push({ file: input.name, namespace, name: nameOf(entry), hash: reason ? null : plan.hash, reason });
       if (reason) continue;

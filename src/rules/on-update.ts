@@ -5,11 +5,12 @@ import {
   GUARD_LABEL,
   HELD_LABEL,
   HELD_PARALLELISM_ANNOTATION,
-  IGNORE_LABEL,
   MARK_ANNOTATIONS,
   MARK_LABELS,
   STAMP_ANNOTATION,
 } from './names.js';
+import { planJob, planStored, type Plan } from './plan.js';
+import type { JobPolicy } from './policy.js';
 import type { Settings } from './setting-values.js';
 import { asSent, heldParallelismOf, readStamp, without, type Stamp } from './stamp.js';
 
@@ -31,7 +32,7 @@ function isTakenOverByArgo(stamp: Stamp, updated: Job): boolean {
 }
 
 /** An update with jobgate's marks, and the keys that it added, as they were. */
-export function withMarksKept(old: Job, sent: Job): Job {
+function withMarksKept(old: Job, sent: Job): Job {
   const labels = withMarksOf(old.metadata.labels, sent.metadata.labels, MARK_LABELS);
   let annotations = withMarksOf(old.metadata.annotations, sent.metadata.annotations, MARK_ANNOTATIONS);
   const stamp = readStamp(old);
@@ -48,6 +49,19 @@ export function withMarksKept(old: Job, sent: Job): Job {
   return { ...sent, metadata: { ...sent.metadata, labels, annotations } };
 }
 
+export interface UpdatePlans {
+  before: Plan;
+  /** The update, with jobgate's marks kept. */
+  marked: Job;
+  plan: Plan;
+}
+
+export function planUpdate(old: Job, sent: Job, policies: readonly JobPolicy[]): UpdatePlans {
+  const before = planStored(old, policies);
+  const marked = withMarksKept(old, sent);
+  return { before, marked, plan: planJob(marked, { policies, origin: readStamp(marked) ?? before.origin }) };
+}
+
 /** A manifest sent by PUT lacks what the API server generated. Without jobgate, its Job would often be gone by now. */
 function specWithGenerated(old: Job, sent: Job): JobSpec {
   const { selector, manualSelector, template } = sent.spec;
@@ -61,19 +75,16 @@ function specWithGenerated(old: Job, sent: Job): JobSpec {
   };
 }
 
-/** Takes the result of `withMarksKept`. Keeps the TTL off or guarded, and a hold in place. */
-export function updatedJob(old: Job, marked: Job, wanted: Settings['ttl']): Job {
+/** Takes the `marked` of `planUpdate`. Keeps the TTL off or guarded, and a hold in place. */
+export function updatedJob(old: Job, marked: Job, ttl: Settings['ttl']): Job {
   const stamp: Stamp | undefined = readStamp(marked);
   if (!stamp) return marked;
   const labels = without(marked.metadata.labels, [GUARD_LABEL]);
   const annotations = { ...marked.metadata.annotations };
   const spec = specWithGenerated(old, marked);
-  const ignored = labels[IGNORE_LABEL] === 'true';
 
-  const takenOver = stamp.row !== readStamp(old)?.row;
-  const ttl = takenOver && wanted === 'remove' ? 'guard' : wanted;
   const ttlSeconds = spec.ttlSecondsAfterFinished ?? -1;
-  if (ttlSeconds >= 0 && !ignored) {
+  if (ttlSeconds >= 0) {
     stamp.ttlSeconds = ttl === 'remove' ? ttlSeconds : undefined;
     if (ttl === 'remove') delete spec.ttlSecondsAfterFinished;
     if (ttl === 'guard') labels[GUARD_LABEL] = 'true';
@@ -81,7 +92,7 @@ export function updatedJob(old: Job, marked: Job, wanted: Settings['ttl']): Job 
   }
 
   const heldParallelism = heldParallelismOf(old);
-  if (heldParallelism !== undefined && !ignored && (spec.parallelism ?? 1) >= 0) {
+  if (heldParallelism !== undefined && (spec.parallelism ?? 1) >= 0) {
     annotations[HELD_PARALLELISM_ANNOTATION] = String(
       spec.parallelism === 0 ? heldParallelism : (spec.parallelism ?? 1),
     );

@@ -1,5 +1,6 @@
-import { classify, type Origin } from './classify.js';
+import { classify, isIgnored, ROW, ROW_DESCRIPTIONS, type Origin } from './classify.js';
 import type { Job } from './job.js';
+import { IGNORE_LABEL } from './names.js';
 import type { JobPolicy } from './policy.js';
 import { resolveSettings, type Resolution } from './settings.js';
 import { asSent, readStamp } from './stamp.js';
@@ -34,6 +35,12 @@ export function planJob<T extends Job>(job: T, options: PlanOptions): Plan<T> {
 /** For a Job that exists: it keeps the row that it got when it was created. */
 export function planStored<T extends Job>(job: T, policies: readonly JobPolicy[]): Plan<T> {
   return planJob(job, { policies, origin: readStamp(job) });
+}
+
+/** What the Job is, if jobgate does nothing with it. */
+export function whyLeftAlone({ sent, origin }: Plan): string | undefined {
+  if (isIgnored(sent)) return `labelled ${IGNORE_LABEL}`;
+  return origin.row === ROW.untouched ? ROW_DESCRIPTIONS[origin.row] : undefined;
 }
 
 /** The names of the policies that gave a setting. */

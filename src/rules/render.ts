@@ -1,8 +1,8 @@
-import { classify, ROW, rowOf, type Sender } from './classify.js';
+import { classify, isIgnored, ROW, rowOf, type Sender } from './classify.js';
 import { isHook } from './hooks.js';
 import { controllerOf, type Job, type StringMap } from './job.js';
 import { inheritedLabels } from './labels.js';
-import { ARGO_HOOK, IGNORE_LABEL, JOB_NAME_LABELS, PREFIX, RENDERED_RUN_ANNOTATION } from './names.js';
+import { ARGO_HOOK, JOB_NAME_LABELS, PREFIX, RENDERED_RUN_ANNOTATION } from './names.js';
 import { missingArgoAnnotations } from './on-create.js';
 import { planJob } from './plan.js';
 import type { JobPolicy } from './policy.js';
@@ -43,7 +43,7 @@ export function renderEdits(job: Job, options: RenderOptions): RenderEdits {
   const sender = options.sender ?? likelySender(job);
   const origin = { row: rowOf(job, sender), sender };
   const { settings, sources, errors, warnings } = planJob(job, { policies: options.policies, origin });
-  if (origin.row === ROW.untouched || job.metadata.labels?.[IGNORE_LABEL] === 'true') {
+  if (origin.row === ROW.untouched || isIgnored(job)) {
     return { labels: {}, annotations: {}, removeTtl: false, errors: [], warnings: [] };
   }
 

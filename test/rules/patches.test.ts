@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { patchBetween } from '../../src/rules/json-patch.js';
 import { admittedJob, reasonToHold } from '../../src/rules/on-create.js';
-import { updatedJob, withMarksKept } from '../../src/rules/on-update.js';
-import { planJob, planStored } from '../../src/rules/plan.js';
+import { planUpdate, updatedJob } from '../../src/rules/on-update.js';
+import { planJob } from '../../src/rules/plan.js';
 import { anyJob, SEEDED } from '../fixtures/arbitrary-jobs.js';
 import { aJob, ARGO_TRACKED, patched } from '../fixtures/jobs.js';
 
@@ -12,8 +12,8 @@ const createPatch = (job, options = {}) =>
   patchBetween(job, admittedJob(job, plan(job), { argoCdLabelTracking: false, holdReason: undefined, ...options }));
 const create = (job, options) => patched(job, createPatch(job, options));
 function update(old, sent) {
-  const marked = withMarksKept(old, sent);
-  return patched(sent, patchBetween(sent, updatedJob(old, marked, planStored(marked, []).settings.ttl)));
+  const { marked, plan } = planUpdate(old, sent, []);
+  return patched(sent, patchBetween(sent, updatedJob(old, marked, plan.settings.ttl)));
 }
 const holdReason = fc.constantFrom(undefined, 'to test');
 

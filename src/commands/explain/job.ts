@@ -1,10 +1,10 @@
 /** Explains one Job, from a file or from the cluster. */
 import { tolerating } from '../../cluster/api.js';
 import { findJob } from '../../cluster/jobs.js';
-import { isIgnored, ROW, ROW_DESCRIPTIONS } from '../../rules/classify.js';
+import { ROW } from '../../rules/classify.js';
 import type { JobRun } from '../../rules/job-run.js';
-import { HASH_LABEL, IGNORE_LABEL } from '../../rules/names.js';
-import type { Plan } from '../../rules/plan.js';
+import { HASH_LABEL } from '../../rules/names.js';
+import { whyLeftAlone, type Plan } from '../../rules/plan.js';
 import type { Cluster } from '../connect.js';
 import { describeMode, findMode, findOwnNamespace, isUninstalled } from '../installation.js';
 import { summaryOf } from '../run-summary.js';
@@ -12,11 +12,6 @@ import { settingsOf, type Explanation, type Forecast } from './explanation.js';
 import { createForesee } from './foresee.js';
 
 export type Explain = (namespace: string, plan: Plan) => Promise<Explanation>;
-
-function whyLeftAlone({ sent, origin }: Plan): string | undefined {
-  if (isIgnored(sent)) return `labelled ${IGNORE_LABEL}`;
-  return origin.row === ROW.untouched ? ROW_DESCRIPTIONS[origin.row] : undefined;
-}
 
 /** Its verdict is absent unless the manifest alone settles it. */
 export function explainPlan(namespace: string | undefined, plan: Plan): Explanation {
