@@ -6,6 +6,7 @@ import { changeJob, disownParallelism, refetchJob } from '../cluster/jobs.js';
 import { readMode, readPolicies } from '../cluster/namespaces.js';
 import { missingPrerequisites } from '../cluster/prerequisites.js';
 import { isIgnored, ROW } from '../rules/classify.js';
+import { undoesWork } from '../rules/hooks.js';
 import { endingOf, isDecided, isPaused } from '../rules/job-state.js';
 import type { StoredJob } from '../rules/job.js';
 import { latePolicyGraceMs } from '../rules/late-policy.js';
@@ -50,6 +51,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
   async function catchUpBefore(namespace: string, plan: Plan): Promise<void> {
     const bears = (job: JobSummary): boolean =>
       job.undoesWork ||
+      undoesWork(plan.sent) ||
       job.series === plan.series ||
       plan.sources.series?.from === 'policy' ||
       job.departed !== undefined;

@@ -5,6 +5,7 @@ import { amend } from '../cluster/ledger.js';
 import { readPolicies } from '../cluster/namespaces.js';
 import { isIgnored, ROW } from '../rules/classify.js';
 import { settledAgainst } from '../rules/context.js';
+import { undoesWork } from '../rules/hooks.js';
 import { withSpec, type JobRun } from '../rules/job-run.js';
 import { doesWork, finishedAtOf, isDecided, isPaused, outcomeOf } from '../rules/job-state.js';
 import type { StoredJob } from '../rules/job.js';
@@ -52,6 +53,13 @@ export function createRecorder(deps: ControllerDeps): Recorder {
   /** Summaries are replaced when their Job changes, so this forgets by itself. */
   const observed = new WeakSet<JobSummary>();
 
+  /** A delete or rollback hook voids only what is on record, so the Jobs that are under way are recorded before it. */
+  async function catchUpUndoable(namespace: string, mode: Mode): Promise<void> {
+    for (const other of [...view.jobs.inNamespace(namespace)]) {
+      if (!other.undoesWork && !other.finished && recorder.isBehind(other)) await recorder.catchUp(other, mode);
+    }
+  }
+
   async function nameOf(job: StoredJob, mode: Mode, gone: boolean): Promise<string | undefined> {
     const { namespace, uid } = job.metadata;
     const marked = recordNameOf(job) ?? seen.peek(namespace, uid);
@@ -65,6 +73,7 @@ export function createRecorder(deps: ControllerDeps): Recorder {
 
     const plan = planStored(job, policies);
     if (plan.origin.row === ROW.untouched || isPaused(plan.sent)) return undefined;
+    if (undoesWork(plan.sent)) await catchUpUndoable(namespace, mode);
     if (!isIgnored(job)) return adopt(deps, { job, plan, mode, gone });
     // It is left alone, but it did run: an older version of its series must not be skipped after it.
     await supersede(ledger, plan, await ledger.ofSeries(namespace, plan.series));
@@ -81,7 +90,7 @@ export function createRecorder(deps: ControllerDeps): Recorder {
     });
   }
 
-  return {
+  const recorder: Recorder = {
     observe,
     isBehind(job) {
       if (job.untouched || job.held || job.paused || observed.has(job)) return false;
@@ -98,4 +107,5 @@ export function createRecorder(deps: ControllerDeps): Recorder {
       return summary.departed ? undefined : job;
     },
   };
+  return recorder;
 }
