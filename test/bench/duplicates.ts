@@ -1,9 +1,11 @@
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RECORD_ANNOTATION } from '../../src/rules/names.js';
 import type { Json } from '../e2e/testbed/client.js';
 import { eventually } from '../e2e/testbed/eventually.js';
 import { pathOf } from '../e2e/testbed/kinds.js';
 import { conditionOf, type Namespace } from '../e2e/testbed/namespace.js';
-import { AS_HELM } from './workload.js';
+import { AS_HELM, hook } from './workload.js';
 
 /** Creates a Job and learns of its completion through a watch, as Helm does. The watch is open before the clock starts. */
 export async function timeToComplete(ns: Namespace, manifest: Json) {
@@ -24,12 +26,18 @@ export async function timeToComplete(ns: Namespace, manifest: Json) {
   }
 }
 
-/** Runs a hook for the first time, and deletes it once its run is on record. */
-export async function runFirst(ns: Namespace, manifest: Json) {
-  const { name } = manifest.metadata;
+/** Runs a hook once. Resolves to a function that times one duplicate of it, between two pauses. */
+export async function skipper(ns: Namespace, pauseMs: number) {
+  const manifest = hook('again', '1.0');
   await timeToComplete(ns, manifest);
-  await eventually(async () =>
-    (await ns.jobRuns()).some(({ spec }) => spec.series === name && spec.outcome === 'Complete'),
-  );
-  await ns.deleteJob(name);
+  await eventually(async () => RECORD_ANNOTATION in (await ns.get('Job', 'again')).metadata.annotations);
+  await ns.deleteJob('again');
+  return async () => {
+    await sleep(pauseMs);
+    const { ms, skipped } = await timeToComplete(ns, manifest);
+    if (!skipped) throw new Error('The duplicate hook ran');
+    await sleep(pauseMs);
+    await ns.deleteJob('again');
+    return ms;
+  };
 }

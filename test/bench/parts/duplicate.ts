@@ -1,25 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { runFirst, timeToComplete } from '../duplicates.js';
+import { skipper } from '../duplicates.js';
 import type { Bench } from '../main.js';
 import { interleave, median } from '../rounds.js';
-import { hook, installRelease } from '../workload.js';
+import { installRelease } from '../workload.js';
 import { bothMs, PAUSE_MS, timeCreation, WARM_UP_JOBS } from './creation.js';
 
 export const duplicate = ({ options, report, withSite }: Bench) =>
-  withSite(async ({ bed, ns }) => {
+  withSite(async ({ bed, ns: crowded }) => {
     const plain = await installRelease(await bed.namespace({ pods: 'run', mode: null }));
-    const manifest = hook('again', '1.0');
-    await runFirst(ns, manifest);
-
     const sides = {
-      async ours() {
-        await sleep(PAUSE_MS);
-        const { ms, skipped } = await timeToComplete(ns, manifest);
-        if (!skipped) throw new Error('The duplicate hook ran');
-        await sleep(PAUSE_MS / 2);
-        await ns.deleteJob('again');
-        return ms;
-      },
+      ours: await skipper(await installRelease(await bed.namespace()), PAUSE_MS),
       theirs: () => sleep(PAUSE_MS).then(() => timeCreation(plain)),
     };
     await interleave(WARM_UP_JOBS, sides);
@@ -33,4 +23,10 @@ export const duplicate = ({ options, report, withSite }: Bench) =>
       goal: 4,
     });
     report.figure('A duplicate hook and a plain Job creation, p95', bothMs(ours, theirs, 0.95));
+
+    const among = await interleave(Math.ceil(options.jobs / 5), { ...sides, ours: await skipper(crowded, PAUSE_MS) });
+    report.figure(
+      'The same, p50, with 100 JobRuns in the namespace of the hook',
+      `${bothMs(among.ours, among.theirs)}: ${(median(among.ours) / median(among.theirs)).toFixed(2)} times`,
+    );
   });
