@@ -57,10 +57,11 @@ logLevel: info
 # How long a stopping replica keeps answering, so that the Service drops it first.
 shutdownDelaySeconds: 5
 
+# Enough for 50,000 JobRuns under load: see docs/performance.md.
 resources:
   requests:
     cpu: 50m
-    memory: 128Mi
+    memory: 160Mi
   limits:
     memory: 384Mi
 

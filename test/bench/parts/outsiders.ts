@@ -6,7 +6,7 @@ import { AS_HELM, hook } from '../workload.js';
 const SENDERS = 8;
 const SETTLE_MS = 3000;
 
-/** Opting the namespace in afterwards shows that the measurement would have seen the Jobs, had they been kept. */
+/** Opting the namespace in afterwards is the control: it shows whether the measurement can see summaries of the Jobs. */
 export const outsiders = ({ options, report, withSite }: Bench) =>
   withSite(async (site) => {
     const ns = await site.bed.namespace({ mode: null });
