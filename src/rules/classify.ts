@@ -1,6 +1,7 @@
 import { argoPhasesOf, helmEventsOf, isInstallOnly, isProtectedHook } from './hooks.js';
 import { controllerOf, type Job, type KubeObject } from './job.js';
 import { ARGO_TRACKING, FLUX_NAME, HELM_RELEASE, IGNORE_LABEL, MANAGED_BY_LABEL } from './names.js';
+import { renderedRunOf } from './rendered.js';
 
 export const SENDERS = ['helm', 'argo-cd', 'flux', 'other'] as const;
 export type Sender = (typeof SENDERS)[number];
@@ -65,7 +66,9 @@ function senderOf(job: Job, managers: string[]): Sender {
 
 export function rowOf(job: Job, sender: Sender): Row {
   if (belongsElsewhere(job) || (controllerOf(job) && sender !== 'helm')) return ROW.untouched;
-  if (isProtectedHook(job) || argoPhasesOf(job).length > 0) return ROW.alwaysHook;
+  // The hook annotation that `jobgate mutate` wrote means something only to Argo CD.
+  const isArgoHook = argoPhasesOf(job).length > 0 && (sender === 'argo-cd' || !renderedRunOf(job));
+  if (isProtectedHook(job) || isArgoHook) return ROW.alwaysHook;
   if (helmEventsOf(job).length > 0) return isInstallOnly(job) && sender !== 'argo-cd' ? ROW.alwaysHook : ROW.helmHook;
   if (sender === 'argo-cd') return ROW.argoJob;
   return sender === 'other' ? ROW.plainJob : ROW.releaseJob;
