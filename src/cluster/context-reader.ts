@@ -11,7 +11,7 @@ import {
 import { controllerOf, serviceAccountOf, type KubeObject, type StringMap } from '../rules/job.js';
 import type { Plan } from '../rules/plan.js';
 import { podWithoutIgnored } from '../rules/version-hash.js';
-import { find, hasStatus, list, type KubeApi } from './api.js';
+import { find, hasStatus, list, tolerating, type KubeApi } from './api.js';
 import { CONTEXT_RESOURCES } from './resources.js';
 
 export interface ReadOptions {
@@ -58,7 +58,10 @@ export function createContextReader(deps: ContextReaderDeps): ContextReader {
     find(api, { resource: CONTEXT_RESOURCES[kind], namespace, name, metadataOnly: true });
 
   async function bind(namespace: string, kind: keyof typeof CONTEXT_RESOURCES, name: string): Promise<Bound> {
-    const { uid, creationTimestamp, deletionTimestamp } = (await metadataOf(namespace, kind, name))?.metadata ?? {};
+    const mayRead = kind !== 'Secret' || deps.mayReadSecrets();
+    const reading = mayRead ? metadataOf(namespace, kind, name) : undefined;
+    const object = await (reading && kind === 'Secret' ? tolerating([403], reading) : reading);
+    const { uid, creationTimestamp, deletionTimestamp } = object?.metadata ?? {};
     return {
       bound: { kind, name, uid: deletionTimestamp ? undefined : uid },
       createdMs: creationTimestamp ? Date.parse(creationTimestamp) : 0,

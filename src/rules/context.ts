@@ -57,7 +57,7 @@ function identityChange(then: BoundObject | undefined, now: BoundObject | undefi
 function bindingChanges(then: RunContext, now: RunContext): string[] {
   return (now.boundTo ?? []).flatMap((bound) =>
     bound.uid === undefined
-      ? [`${nameOf(bound)} does not exist`]
+      ? [`${nameOf(bound)} does not exist${bound.kind === 'Secret' ? ', or jobgate may not read it' : ''}`]
       : identityChange(counterpart(bound, then.boundTo), bound),
   );
 }

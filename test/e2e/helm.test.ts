@@ -346,10 +346,15 @@ test('with rbac.readSecrets=false, only a hook that consumes no Secret is skippe
   const review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec };
   await eventually(async () => !(await ns.create(review)).status.allowed);
 
-  const objects = [WITNESS, PASSWORD, hook(POST, { container: READS_PASSWORD }), hook(POST, { name: 'plain' })];
+  const bound = hook(POST, { name: 'bound' });
+  bound.metadata.annotations['jobgate.dev/bound-to'] = 'secret/db';
+  const objects = [WITNESS, PASSWORD, hook(POST, { container: READS_PASSWORD }), hook(POST, { name: 'plain' }), bound];
   const { deploy } = helmRelease({ bed, ns, helm: 'helm4' }, objects, { password: 'word' });
   await deploy();
   await deploy();
   await expectRun(ns, 2, 'ran again: jobgate may not read Secret db, so it cannot see a change');
-  expect(await ns.podCount('plain')).toBe(1);
+  expect([await ns.podCount('plain'), await ns.podCount('bound')]).toEqual([1, 2]);
+  expect((await ns.jobRuns()).find(({ spec }) => spec.series === 'bound').spec.reason).toBe(
+    'ran again: Secret db does not exist, or jobgate may not read it',
+  );
 });
