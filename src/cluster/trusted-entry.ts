@@ -10,6 +10,7 @@ import {
   MUTATE_WEBHOOK,
   TRUSTED_CREATE_WEBHOOK,
   TRUSTED_WEBHOOK,
+  UPDATE_WEBHOOK,
   WEBHOOK_CONFIGURATION,
 } from '../rules/names.js';
 import { find, type KubeApi } from './api.js';
@@ -18,7 +19,6 @@ import { MUTATING_WEBHOOKS } from './resources.js';
 interface Webhook {
   name: string;
   clientConfig: { url?: string; service?: { path?: string }; caBundle?: string };
-  rules?: { operations: string[] }[];
   objectSelector?: { matchExpressions?: { key: string; operator: string }[] };
   failurePolicy?: string;
   reinvocationPolicy?: string;
@@ -26,44 +26,43 @@ interface Webhook {
 
 export const TRUSTED_ROUTE = '/trusted';
 
-/**
- * One entry for updates, and one for held new Jobs. A single entry would need a match condition to tell those from
- * other new Jobs, which costs the API server far more for each Job than a label selector does.
- */
-function trustedEntriesFrom(mutate: Webhook, token: string): Webhook[] {
-  const { url, service } = mutate.clientConfig;
+function trustedCopy(original: Webhook, name: string, token: string): Webhook {
+  const { url, service } = original.clientConfig;
   const retarget = (path = ''): string => `${path.replace(/\/mutate$/, '')}${TRUSTED_ROUTE}/${token}`;
-  const entry = (name: string, operation: string): Webhook => ({
-    ...mutate,
+  return {
+    ...original,
     name,
     clientConfig: {
-      ...mutate.clientConfig,
+      ...original.clientConfig,
       ...(service ? { service: { ...service, path: retarget(service.path) } } : { url: retarget(url) }),
     },
-    rules: (mutate.rules ?? []).map((rule) => ({ ...rule, operations: [operation] })),
     // Never Fail: the error that a sender then gets would hold the URL.
     failurePolicy: 'Ignore',
     reinvocationPolicy: 'Never',
-  });
+  };
+}
+
+/** By a label selector, which costs the API server far less for each new Job than a match condition would. */
+function forHeldJobs(webhook: Webhook): Webhook {
   const matchExpressions = [
-    ...(mutate.objectSelector?.matchExpressions ?? []),
+    ...(webhook.objectSelector?.matchExpressions ?? []),
     { key: HELD_LABEL, operator: 'Exists' },
   ];
-  return [
-    entry(TRUSTED_WEBHOOK, 'UPDATE'),
-    { ...entry(TRUSTED_CREATE_WEBHOOK, 'CREATE'), objectSelector: { ...mutate.objectSelector, matchExpressions } },
-  ];
+  return { ...webhook, objectSelector: { ...webhook.objectSelector, matchExpressions } };
 }
 
 /** Keeps the entries last, and like the chart's own in all else. A missing configuration is left missing. */
 export async function ensureTrustedEntry(api: KubeApi, token: string): Promise<void> {
   const target = { resource: MUTATING_WEBHOOKS, name: WEBHOOK_CONFIGURATION };
   const configuration = await find<KubeObject & { webhooks?: Webhook[] }>(api, target);
-  const mutate = configuration?.webhooks?.find(({ name }) => name === MUTATE_WEBHOOK);
-  if (!configuration?.webhooks || !mutate) return;
+  const [create, update] = [MUTATE_WEBHOOK, UPDATE_WEBHOOK].map((wanted) =>
+    configuration?.webhooks?.find(({ name }) => name === wanted),
+  );
+  if (!configuration?.webhooks || !create || !update) return;
   const webhooks = [
     ...configuration.webhooks.filter(({ name }) => name !== TRUSTED_WEBHOOK && name !== TRUSTED_CREATE_WEBHOOK),
-    ...trustedEntriesFrom(mutate, token),
+    trustedCopy(update, TRUSTED_WEBHOOK, token),
+    forHeldJobs(trustedCopy(create, TRUSTED_CREATE_WEBHOOK, token)),
   ];
   if (isDeepStrictEqual(webhooks, configuration.webhooks)) return;
   const { resourceVersion } = configuration.metadata;

@@ -235,7 +235,7 @@ test.concurrent('equal values have different digests in other keys, objects, kin
 
 test('a new token in the Secret takes the place of the old one', async () => {
   const ns = await bed.namespace();
-  const route = async () => new URL((await entries())[1].clientConfig.url).pathname;
+  const route = async () => new URL((await entries())[2].clientConfig.url).pathname;
   const statusAt = async (path) => (await post(path, ns, { operation: 'CONNECT' })).status;
   const old = await route();
   expect(await statusAt(old)).toBe(200);
@@ -249,7 +249,7 @@ test('a new token in the Secret takes the place of the old one', async () => {
 });
 
 test('the token is in no log, metric or error, even when the trusted entry cannot be called', async () => {
-  const token = (await entries())[1].clientConfig.url.split('/').at(-1);
+  const token = (await entries())[2].clientConfig.url.split('/').at(-1);
   expect(token).toMatch(/^[0-9a-f]{64}$/);
   const ns = await bed.namespace();
   await ns.runJob({ image: 'app:1' });
@@ -273,7 +273,7 @@ test('the token is in no log, metric or error, even when the trusted entry canno
   const metrics = await Promise.all(bed.jobgate.replicas.map((replica) => replica.metrics()));
   await bed.jobgate.kill();
   const down = await failure();
-  expect(down).toContain('failed calling webhook "mutate.jobgate.dev"');
+  expect(down).toContain('failed calling webhook "update.jobgate.dev"');
 
   expect(JSON.stringify([internal, malformed, down, metrics, allLogs(), await ns.events()])).not.toContain(token);
 });

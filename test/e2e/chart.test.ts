@@ -247,7 +247,7 @@ test('with failurePolicy Fail and jobgate down, only what must wait for it is re
     const ownerReferences = [{ apiVersion: 'batch/v1', kind, name: 'owner', uid: '1', controller: true }];
     return outcome(ns.create({ ...job(), metadata: { name: 'owned', ownerReferences } }, { dryRun }));
   };
-  expect(await update({ labels: { a: 'b' } })).toContain(REFUSED);
+  expect(await update({ labels: { a: 'b' } })).toContain('failed calling webhook "update.jobgate.dev"');
   expect(await ownedBy('Other')).toContain(REFUSED);
   expect(await outcome(ns.createJob({}, { dryRun, as: JOBGATE }))).toContain(REFUSED);
 

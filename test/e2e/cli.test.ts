@@ -296,9 +296,12 @@ describe('doctor and uninstall', () => {
     expect(await problems('-n', ns.name)).toEqual([unseen]);
 
     const { webhooks } = await bed.api.get(MUTATING, 'jobgate');
-    const { url } = webhooks[1].clientConfig;
+    const { url } = webhooks[2].clientConfig;
     const { rules } = await bed.api.get('ClusterRole', 'jobgate');
-    await bed.api.patch(MUTATING, 'jobgate', [{ op: 'add', path: '/webhooks/1/clientConfig/url', value: `${url}0` }]);
+    await bed.api.patch(MUTATING, 'jobgate', [
+      { op: 'add', path: '/webhooks/2/clientConfig/url', value: `${url}0` },
+      { op: 'remove', path: '/webhooks/3' },
+    ]);
     await bed.api.patch(VALIDATING, 'jobgate', [
       { op: 'remove', path: '/webhooks/0/clientConfig/caBundle' },
       { op: 'remove', path: '/webhooks/1' },
@@ -311,7 +314,8 @@ describe('doctor and uninstall', () => {
     await eventually(async () =>
       expect(await problems('-n', ns.name)).toEqual([
         'failed crds: CRD jobpolicies.jobgate.dev is missing',
-        'failed webhooks: the entry trusted.jobgate.dev is out of date, so no Job is replaced and no rejection is counted',
+        'failed webhooks: the entry trusted.jobgate.dev is out of date, so no Job is replaced',
+        'failed webhooks: the entry trusted-create.jobgate.dev is missing, so no rejection is counted',
         `failed webhooks: ${VALIDATING} jobgate lacks audit.jobgate.dev`,
         'failed policies: ValidatingAdmissionPolicyBinding jobgate-ttl-guard is missing',
         'failed certificates: the caBundle of validate.jobgate.dev holds no certificate',

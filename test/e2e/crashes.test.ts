@@ -227,10 +227,12 @@ test('a chart upgrade under load keeps the keys, the holds and the trusted entry
   const before = await entries();
 
   await underLoad(() => bed.jobgate.upgrade({ failurePolicy: 'Fail', webhook: { timeoutSeconds: 20 } }));
+  const matchConditions = [expect.objectContaining({ name: 'not-from-a-cronjob' })];
   await expect.poll(entries).toEqual([
-    { ...before[0], timeoutSeconds: 20, failurePolicy: 'Fail' },
-    { ...before[1], timeoutSeconds: 20, failurePolicy: 'Ignore' },
+    { ...before[0], timeoutSeconds: 20, failurePolicy: 'Fail', matchConditions },
+    { ...before[1], timeoutSeconds: 20, failurePolicy: 'Fail' },
     { ...before[2], timeoutSeconds: 20, failurePolicy: 'Ignore' },
+    { ...before[3], timeoutSeconds: 20, failurePolicy: 'Ignore', matchConditions },
   ]);
   await ns.runJob({ name: 'database', image: 'database:1' });
   await nothingStuck(ns);

@@ -55,3 +55,14 @@ objectSelector:
     !{{ . }}.metadata.?ownerReferences.orValue([]).exists(owner,
     owner.kind == 'CronJob' && owner.?controller.orValue(false))
 {{- end }}
+
+{{/*
+A match condition makes the API server convert every new Job for CEL. The server leaves a CronJob's Jobs alone anyway,
+so that is worth it only where they would otherwise be refused while jobgate is down.
+*/}}
+{{- define "jobgate.createConditions" -}}
+{{- if eq .Values.failurePolicy "Fail" -}}
+matchConditions:
+  {{- include "jobgate.notFromCronJob" "object" | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -11,14 +11,23 @@ webhooks:
     reinvocationPolicy: IfNeeded
     {{- include "jobgate.webhookClient" (list . "/mutate") | nindent 4 }}
     {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
-    {{- include "jobgate.jobRules" (list "CREATE" "UPDATE") | nindent 4 }}
+    {{- include "jobgate.jobRules" (list "CREATE") | nindent 4 }}
+    {{- include "jobgate.createConditions" . | nindent 4 }}
+
+  - name: update.jobgate.dev
+    failurePolicy: {{ .Values.failurePolicy }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    reinvocationPolicy: IfNeeded
+    {{- include "jobgate.webhookClient" (list . "/mutate") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
+    {{- include "jobgate.jobRules" (list "UPDATE") | nindent 4 }}
     matchConditions:
       {{- include "jobgate.notFromCronJob" "object" | nindent 6 }}
       - name: not-an-update-by-jobgate
-        expression: request.operation != 'UPDATE' || request.userInfo.username != '{{ include "jobgate.user" . }}'
+        expression: request.userInfo.username != '{{ include "jobgate.user" . }}'
       # Finalizers must come off even while jobgate is down.
       - name: not-being-deleted
-        expression: request.operation != 'UPDATE' || !has(oldObject.metadata.deletionTimestamp)
+        expression: '!has(oldObject.metadata.deletionTimestamp)'
       # The object selector also matches on the old object. Adding the label must work while jobgate is down.
       - name: not-ignored
         expression: object.metadata.?labels[?'jobgate.dev/ignore'].orValue('') != 'true'

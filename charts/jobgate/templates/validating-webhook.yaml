@@ -9,8 +9,7 @@ webhooks:
     {{- include "jobgate.webhookClient" (list . "/validate") | nindent 4 }}
     {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
     {{- include "jobgate.jobRules" (list "CREATE") | nindent 4 }}
-    matchConditions:
-      {{- include "jobgate.notFromCronJob" "object" | nindent 6 }}
+    {{- include "jobgate.createConditions" . | nindent 4 }}
 
   # Audit mode refuses nothing, even while jobgate is down.
   - name: audit.jobgate.dev

@@ -5,12 +5,19 @@ import { readKeys } from '../../cluster/keys.js';
 import { MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../cluster/resources.js';
 import { findConfiguration, type Webhook, type WebhookConfiguration } from '../../cluster/webhooks.js';
 import { timestamp } from '../../rules/job.js';
-import { CA_SECRET, MUTATE_WEBHOOK, TRUSTED_WEBHOOK, WEBHOOK_CONFIGURATION } from '../../rules/names.js';
+import {
+  CA_SECRET,
+  MUTATE_WEBHOOK,
+  TRUSTED_CREATE_WEBHOOK,
+  TRUSTED_WEBHOOK,
+  UPDATE_WEBHOOK,
+  WEBHOOK_CONFIGURATION,
+} from '../../rules/names.js';
 import { certificatesIn } from '../../tls/pem.js';
 import { failed, inspectServer, orOk, restoreChart, warning, type Check, type Finding, type Subject } from './check.js';
 
 const EXPECTED = [
-  { resource: MUTATING_WEBHOOKS, entries: [MUTATE_WEBHOOK] },
+  { resource: MUTATING_WEBHOOKS, entries: [MUTATE_WEBHOOK, UPDATE_WEBHOOK] },
   {
     resource: VALIDATING_WEBHOOKS,
     entries: ['validate', 'audit', 'delete', 'policies'].map((name) => `${name}.jobgate.dev`),
@@ -18,14 +25,20 @@ const EXPECTED = [
 ];
 const EXPIRY_WARNING_MS = 14 * 86_400_000;
 
-async function checkTrustedEntry(subject: Subject, webhooks: Webhook[]): Promise<Finding[]> {
-  const { url, service } = webhooks.find(({ name }) => name === TRUSTED_WEBHOOK)?.clientConfig ?? {};
-  const address = url ?? service?.path;
+const TRUSTED_ENTRIES = [
+  { entry: TRUSTED_WEBHOOK, loss: 'no Job is replaced' },
+  { entry: TRUSTED_CREATE_WEBHOOK, loss: 'no rejection is counted' },
+];
+
+async function checkTrustedEntries(subject: Subject, webhooks: Webhook[]): Promise<Finding[]> {
   const keys = await tolerating([403], readKeys(subject.api, subject.ownNamespace));
-  if (address !== undefined && address.endsWith(keys?.webhookToken ?? '')) return [];
-  const fault = address === undefined ? 'is missing' : 'is out of date';
-  const message = `the entry ${TRUSTED_WEBHOOK} ${fault}, so no Job is replaced and no rejection is counted`;
-  return [failed(message, `The server writes it. ${inspectServer(subject)}`)];
+  return TRUSTED_ENTRIES.flatMap(({ entry, loss }) => {
+    const { url, service } = webhooks.find(({ name }) => name === entry)?.clientConfig ?? {};
+    const address = url ?? service?.path;
+    if (address?.endsWith(keys?.webhookToken ?? '')) return [];
+    const message = `the entry ${entry} ${address === undefined ? 'is missing' : 'is out of date'}, so ${loss}`;
+    return [failed(message, `The server writes it. ${inspectServer(subject)}`)];
+  });
 }
 
 export const checkWebhooks: Check = async (subject) => {
@@ -37,7 +50,7 @@ export const checkWebhooks: Check = async (subject) => {
     const fault = configuration ? `lacks ${missing.join(', ')}` : 'is missing';
     if (missing.length > 0)
       problems.push(failed(`${resource.kind} ${WEBHOOK_CONFIGURATION} ${fault}`, restoreChart(subject)));
-    else if (resource === MUTATING_WEBHOOKS) problems.push(...(await checkTrustedEntry(subject, webhooks)));
+    else if (resource === MUTATING_WEBHOOKS) problems.push(...(await checkTrustedEntries(subject, webhooks)));
   }
   return orOk(problems, 'both configurations have all their entries');
 };
