@@ -1,4 +1,5 @@
 /** The writes that end a hold. */
+import { doesWork, endingOf } from './job-state.js';
 import type { Job, JsonObject, ManagedFieldsEntry, StringMap } from './job.js';
 import { missingGeneratedLabels } from './labels.js';
 import {
@@ -30,10 +31,12 @@ export function hasHoldMarks({ metadata }: Job): boolean {
 
 /** Ends the hold, or clears what a release by hand left of it. */
 export function releaseChange(job: Job, reason: string): JobChange {
+  // With its parallelism back, a Job that met its deadline in the hold would be recorded as one that ran.
+  const record = endingOf(job) || doesWork(job) ? {} : { [RECORD_ANNOTATION]: recordMark(job, '') };
   return {
     metadata: {
       labels: { [HELD_LABEL]: null },
-      annotations: { [HELD_PARALLELISM_ANNOTATION]: null, [REASON_ANNOTATION]: reason },
+      annotations: { [HELD_PARALLELISM_ANNOTATION]: null, [REASON_ANNOTATION]: reason, ...record },
     },
     spec: { parallelism: heldParallelismOf(job) },
   };

@@ -181,7 +181,8 @@ test.concurrent('activeDeadlineSeconds runs during a hold', async () => {
   const ns = await bed.namespace();
   await ns.createJob({ annotations: waitFor('job/db-init'), spec: { activeDeadlineSeconds: 2 } });
   expect(conditionOf(await ns.failed('migrate'), 'Failed').reason).toBe('DeadlineExceeded');
-  await eventually(async () => expect(await reasonOf(ns, 'migrate')).toBe('ended while it was held'));
+  await eventually(async () => 'jobgate.dev/record' in (await ns.get('Job', 'migrate')).metadata.annotations);
+  expect(await reasonOf(ns, 'migrate')).toBe('ended while it was held');
   expect([await ns.podCount(), await ns.jobRuns()]).toEqual([0, []]);
 });
 
