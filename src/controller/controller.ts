@@ -13,6 +13,8 @@ import { createRecorder, type Recorder } from './record.js';
 import { createUpkeep } from './upkeep.js';
 
 const RESYNC_MS = 30_000;
+/** The watch shows a new Job before its sender has the answer. Recording it at once would compete with that answer. */
+const AFTER_CREATION_MS = 10;
 
 export interface Controller {
   recorder: Recorder;
@@ -21,6 +23,8 @@ export interface Controller {
   start(): void;
   stop(): Promise<void>;
 }
+
+const isUnderWay = (job: JobSummary): boolean => !job.finished && !job.departed;
 
 export function createController(deps: ControllerDeps): Controller {
   const { view, log } = deps;
@@ -53,6 +57,12 @@ export function createController(deps: ControllerDeps): Controller {
     wakeHolds(namespace);
   }
 
+  async function recordStart(uid: string): Promise<undefined> {
+    const job = view.jobs.get(uid);
+    const mode = job && view.modeOf(job.namespace);
+    if (job && mode && isUnderWay(job) && recorder.isBehind(job)) await recorder.catchUp(job, mode);
+  }
+
   async function reconcileJob(uid: string): Promise<number | undefined> {
     const job = view.jobs.get(uid);
     const mode = job && view.modeOf(job.namespace);
@@ -64,9 +74,11 @@ export function createController(deps: ControllerDeps): Controller {
     return undefined;
   }
 
-  // Apart, so that a deployer waiting on a hold is never behind a backlog of records.
+  // Apart, so that nothing urgent is behind a backlog of outcomes. A deployer waits on a hold, and a run whose start
+  // is read only after it has ended has no context, and so is run again.
   const queues = {
     holds: queueOf('holds', 8, (uid) => holds.reconcile(uid)),
+    starts: queueOf('starts', 16, recordStart),
     jobs: queueOf('jobs', 4, reconcileJob),
     runs: queueOf('runs', 2, (key) => upkeep.reconcile(...(key.split('/') as [string, string]))),
     resync: queueOf('resync', 1, resync),
@@ -74,7 +86,9 @@ export function createController(deps: ControllerDeps): Controller {
 
   function look(job: JobSummary): void {
     if (job.held || job.untidy) queues.holds.add(job.uid);
-    if (job.departed || job.expiry || recorder.isBehind(job)) queues.jobs.add(job.uid);
+    const behind = recorder.isBehind(job);
+    if (behind && isUnderWay(job)) queues.starts.add(job.uid, AFTER_CREATION_MS);
+    else if (behind || job.departed || job.expiry) queues.jobs.add(job.uid);
   }
 
   async function mayExist(namespace: string, uid: string, known: Map<string, Promise<boolean>>): Promise<boolean> {
