@@ -358,9 +358,6 @@ describe('doctor and uninstall', () => {
       undefined,
     ]);
     expect(await ns.jobRuns()).toHaveLength(1);
-    expect(succeeded(await cli(['explain', 'job/seed', '-n', ns.name]))).toContain(
-      "jobgate's webhooks are not installed",
-    );
     expect(succeeded(await uninstall('--yes'))).toMatch(/^No Job is held\. The history stays\.\n/);
   });
 
@@ -375,5 +372,8 @@ describe('doctor and uninstall', () => {
     const { metadata } = await ns.complete('migrate');
     expect(metadata.labels['jobgate.dev/held']).toBeUndefined();
     expect(await ns.podCount()).toBe(2);
+    expect(succeeded(await cli(['explain', 'job/migrate', '-n', ns.name]))).toContain(
+      "jobgate's webhooks are not installed",
+    );
   });
 });
