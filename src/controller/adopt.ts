@@ -8,10 +8,10 @@ import { JOBS } from '../cluster/resources.js';
 import { runName, withDuplicate, withSpec, type JobRun } from '../rules/job-run.js';
 import { doesWork, endingOf, finishedAtOf, outcomeOf } from '../rules/job-state.js';
 import type { StoredJob } from '../rules/job.js';
-import type { Mode } from '../rules/names.js';
+import { REASON_ANNOTATION, type Mode } from '../rules/names.js';
 import { withPolicies, type Plan } from '../rules/plan.js';
 import { settleChange, type Settlement } from '../rules/release.js';
-import { recordNameOf } from '../rules/stamp.js';
+import { readStamp, recordNameOf } from '../rules/stamp.js';
 import { conditionally, decide, runNamedIn, type Verdict } from '../rules/verdict.js';
 import type { ControllerDeps } from './deps.js';
 import { startRun } from './start-run.js';
@@ -100,6 +100,11 @@ async function write(deps: ControllerDeps, sighting: Sighting, evidence: Gathere
   deps.metrics.runsRecorded.inc({ outcome: run.spec.outcome });
   if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
   deps.events.emit(JOBS, job, event, reason);
+  // A Job with a reason was held, and its verdict has been reported.
+  if (mode === 'enforce' && readStamp(job) && !job.metadata.annotations?.[REASON_ANNOTATION]) {
+    const cause = verdict.kind === 'run' ? verdict.cause : 'Unchecked';
+    deps.report({ stage: 'controller', mode, namespace, plan, verdict: 'run', reason: cause, message: reason });
+  }
   return reason;
 }
 

@@ -28,6 +28,8 @@ test('verdicts and runs are counted, and dry runs are not', async () => {
   const ns = await bed.namespace();
   expect(await valuesOf('jobgate_verdicts_total')).toEqual({});
   await ns.runJob();
+  // A first run costs the API server one call.
+  expect((await valuesOf('jobgate_admission_duration_seconds_count')).validate ?? 0).toBe(0);
   await ns.deleteJob('migrate');
   await eventually(() => expect(ns.createJob({}, { dryRun: true })).rejects.toThrow('rejected: duplicate'));
   await expect(ns.createJob()).rejects.toThrow('rejected: duplicate');
@@ -36,7 +38,7 @@ test('verdicts and runs are counted, and dry runs are not', async () => {
   await expect
     .poll(() => valuesOf('jobgate_verdicts_total'))
     .toEqual({
-      'enforce run Admitted': 1,
+      'enforce run FirstRun': 1,
       'enforce reject Duplicate': 1,
       'enforce hold Held': 1,
       'enforce skip Duplicate': 1,

@@ -7,6 +7,7 @@ import { validate } from '../../src/admission/validate.js';
 import { ApiError, type ApiRequest } from '../../src/cluster/api.js';
 import { assembleReplica } from '../../src/controller/assemble.js';
 import { createDigester } from '../../src/rules/inputs.js';
+import { HELD_LABEL } from '../../src/rules/names.js';
 import { DEFAULT_CONFIG } from '../../src/runtime/config.js';
 import { createMetrics } from '../../src/runtime/metrics.js';
 import { connect, type Network } from './connection.js';
@@ -78,6 +79,8 @@ export function createReplicas(network: Omit<Network, 'serve'>, observer: Observ
     const mutated = await call(mutate, { ...review, job: sent }, actor);
     if (mutated?.allowed === false) throw new Error(`the manifest was refused: ${mutated.message}`);
     const job = jsonPatch.applyPatch(sent, mutated?.patch ?? []).newDocument;
+    // As the chart's object selectors have it.
+    if (!job.metadata.labels?.[HELD_LABEL]) return store.handle({ ...request, body: job }, actor);
     await call(trustedly, { ...review, job }, actor);
     const validated = await call(validate, { ...review, job }, actor);
     if (validated?.allowed !== false) return store.handle({ ...request, body: job }, actor);

@@ -33,7 +33,7 @@ clientConfig:
   {{- end }}
 {{- end }}
 
-{{/* Takes a list of operations. */}}
+{{/* Takes a list of operations. The caller may go on with more match expressions. */}}
 {{- define "jobgate.jobRules" -}}
 rules:
   - apiGroups: [batch]
@@ -54,15 +54,4 @@ objectSelector:
   expression: >-
     !{{ . }}.metadata.?ownerReferences.orValue([]).exists(owner,
     owner.kind == 'CronJob' && owner.?controller.orValue(false))
-{{- end }}
-
-{{/*
-A match condition makes the API server convert every new Job for CEL. The server leaves a CronJob's Jobs alone anyway,
-so that is worth it only where they would otherwise be refused while jobgate is down.
-*/}}
-{{- define "jobgate.createConditions" -}}
-{{- if eq .Values.failurePolicy "Fail" -}}
-matchConditions:
-  {{- include "jobgate.notFromCronJob" "object" | nindent 2 }}
-{{- end }}
 {{- end }}

@@ -12,7 +12,12 @@ webhooks:
     {{- include "jobgate.webhookClient" (list . "/mutate") | nindent 4 }}
     {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
     {{- include "jobgate.jobRules" (list "CREATE") | nindent 4 }}
-    {{- include "jobgate.createConditions" . | nindent 4 }}
+    {{- if eq .Values.failurePolicy "Fail" }}
+    # The server leaves a CronJob's Jobs alone anyway, and a condition makes the API server convert every Job for CEL.
+    # That is worth it only where they would otherwise be refused while jobgate is down.
+    matchConditions:
+      {{- include "jobgate.notFromCronJob" "object" | nindent 6 }}
+    {{- end }}
 
   - name: update.jobgate.dev
     failurePolicy: {{ .Values.failurePolicy }}

@@ -3,13 +3,15 @@ kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "jobgate.webhookMetadata" . | nindent 2 }}
 webhooks:
+  # Only a Job that /mutate has held can be a duplicate, so a first run is spared this call.
   - name: validate.jobgate.dev
     failurePolicy: {{ .Values.failurePolicy }}
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     {{- include "jobgate.webhookClient" (list . "/validate") | nindent 4 }}
     {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
     {{- include "jobgate.jobRules" (list "CREATE") | nindent 4 }}
-    {{- include "jobgate.createConditions" . | nindent 4 }}
+        - key: jobgate.dev/held
+          operator: Exists
 
   # Audit mode refuses nothing, even while jobgate is down.
   - name: audit.jobgate.dev
