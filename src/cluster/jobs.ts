@@ -60,12 +60,23 @@ export function changeJob(api: KubeApi, job: StoredJob, change: JobChange): Prom
   return patchUnchanged(api, job, undefined, () => change);
 }
 
-export function writeStatus(
+/** Newer API servers demand `SuccessCriteriaMet` before `Complete`. 1.30 refuses it unless there is a success policy. */
+export async function writeStatus(
   api: KubeApi,
   job: StoredJob,
   statusOf: (current: StoredJob) => JobStatus,
 ): Promise<StoredJob | undefined> {
-  return patchUnchanged(api, job, 'status', (current) => ({ status: statusOf(current) }));
+  try {
+    return await patchUnchanged(api, job, 'status', (current) => ({ status: statusOf(current) }));
+  } catch (error) {
+    if (!hasStatus(error, 422)) throw error;
+    return patchUnchanged(api, job, 'status', (current) => {
+      const status = statusOf(current);
+      return {
+        status: { ...status, conditions: status.conditions?.filter(({ type }) => type !== 'SuccessCriteriaMet') },
+      };
+    });
+  }
 }
 
 /** `held` is the Job before its release, where that is known. */

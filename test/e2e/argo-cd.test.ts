@@ -336,13 +336,13 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
         await ns.create({ ...manifest, spec: { ...manifest.spec, suspend: true } }, { fieldManager });
         await eventually(async () => expect(conditionOf(await ns.get('Job', name), 'Suspended')).toBeDefined());
         const time = new Date(Date.now() - days * DAY_MS).toISOString();
-        const conditions = ['SuccessCriteriaMet', 'Complete'].map((type) => ({
-          type,
-          status: 'True',
-          lastTransitionTime: time,
-        }));
-        const status = { startTime: time, completionTime: time, succeeded: 1, conditions };
-        await ns.patch('Job', name, { status }, { subresource: 'status' });
+        function complete(...types) {
+          const conditions = types.map((type) => ({ type, status: 'True', lastTransitionTime: time }));
+          const status = { startTime: time, completionTime: time, succeeded: 1, conditions };
+          return ns.patch('Job', name, { status }, { subresource: 'status' });
+        }
+        // Kubernetes 1.30 refuses the first form.
+        await complete('SuccessCriteriaMet', 'Complete').catch(() => complete('Complete'));
       }
       const named = (name, annotations) => ({ name, image: `${name}:1`, annotations });
       await finishedDaysAgo(8, job(named('no-ttl')));
