@@ -1,9 +1,10 @@
-import { isIgnored, ROW } from '../rules/classify.js';
+import { isIgnored, ROW, ROW_DESCRIPTIONS } from '../rules/classify.js';
 import { LOOP_WARNING } from '../rules/job-run.js';
 import { patchBetween } from '../rules/json-patch.js';
 import { admittedJob, HOOK_ON_LIVE_JOB_WARNING, reasonToHold } from '../rules/on-create.js';
 import { planUpdate, updatedJob } from '../rules/on-update.js';
 import { withPolicies, type Plan } from '../rules/plan.js';
+import type { Decision } from '../runtime/decisions.js';
 import { isFromJobgate, planCreate, type AdmissionDeps } from './gate.js';
 import { ALLOW, type Answer } from './response.js';
 import type { CreateReview, Review, UpdateReview } from './review.js';
@@ -19,6 +20,13 @@ export function refuseSettings(
   const { namespace, dryRun } = review;
   report({ stage, mode: 'enforce', namespace, dryRun, plan, verdict: 'refuse', reason: 'BadSetting', message });
   return { allowed: false, code: 400, message };
+}
+
+function decisionOn(plan: Plan, patched: boolean): Pick<Decision, 'verdict' | 'reason' | 'message'> {
+  const { row } = plan.origin;
+  if (row === ROW.untouched)
+    return { verdict: 'ignore', reason: 'Untouched', message: `untouched: ${ROW_DESCRIPTIONS[row]}` };
+  return { verdict: 'patch', reason: 'Create', message: withPolicies(plan, patched ? 'patched' : 'nothing to patch') };
 }
 
 async function onCreate(deps: AdmissionDeps, review: CreateReview): Promise<Answer> {
@@ -37,8 +45,7 @@ async function onCreate(deps: AdmissionDeps, review: CreateReview): Promise<Answ
   const warnings = [...plan.warnings];
   if (looping) warnings.push(LOOP_WARNING);
   if (plan.origin.row === ROW.argoJob && plan.settings['argo-hook'] !== 'none') warnings.push(HOOK_ON_LIVE_JOB_WARNING);
-  const message = withPolicies(plan, patch.length > 0 ? 'patched' : 'nothing to patch');
-  report({ stage: 'mutate', mode: 'enforce', namespace, dryRun, plan, verdict: 'patch', reason: 'Create', message });
+  report({ stage: 'mutate', mode: 'enforce', namespace, dryRun, plan, ...decisionOn(plan, patch.length > 0) });
   return { allowed: true, patch, warnings };
 }
 

@@ -1,4 +1,4 @@
-import { isIgnored, ROW, ROW_DESCRIPTIONS } from '../rules/classify.js';
+import { isIgnored, ROW } from '../rules/classify.js';
 import type { JobRun } from '../rules/job-run.js';
 import { REASON_ANNOTATION } from '../rules/names.js';
 import { withPolicies, type Plan } from '../rules/plan.js';
@@ -30,9 +30,6 @@ export async function rejectionOf(
 }
 
 function admission({ job }: CreateReview, plan: Plan): Pick<Decision, 'verdict' | 'reason' | 'message'> {
-  const { row } = plan.origin;
-  if (row === ROW.untouched)
-    return { verdict: 'ignore', reason: 'Untouched', message: `untouched: ${ROW_DESCRIPTIONS[row]}` };
   if (isHeld(job))
     return { verdict: 'hold', reason: 'Held', message: job.metadata.annotations?.[REASON_ANNOTATION] ?? 'held' };
   if (plan.settings.run === 'always') return { verdict: 'run', reason: 'Always', message: 'admitted: run is always' };
@@ -44,6 +41,7 @@ async function onCreate(deps: AdmissionDeps, review: CreateReview): Promise<Answ
   const { namespace, dryRun } = review;
   const plan = await planCreate(gate, review);
   if (plan.errors.length > 0) return refuseSettings(deps, 'validate', review, plan, plan.errors);
+  if (plan.origin.row === ROW.untouched) return ALLOW;
 
   const rejection = await rejectionOf(gate, review, plan);
   if (rejection) {

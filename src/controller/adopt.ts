@@ -36,20 +36,29 @@ export interface Sighting {
   gone: boolean;
 }
 
-/** Once marked, a Job is never recorded again, so a forgotten run stays forgotten. */
-async function mark(deps: ControllerDeps, { job, mode, gone }: Sighting, settlement: Settlement): Promise<void> {
+interface Written {
+  reason: string;
+  /** The Event that is still owed, because a later run of the version left nothing to write. */
+  owed?: EventReason;
+}
+
+/**
+ * Once marked, a Job is never recorded again, so a forgotten run stays forgotten. Of replicas that mark the Job itself,
+ * one succeeds. Resolves to false if the Job is gone.
+ */
+async function mark(deps: ControllerDeps, { job, mode, gone }: Sighting, settlement: Settlement): Promise<boolean> {
   const { namespace, uid } = job.metadata;
-  if (gone) return;
+  if (gone) return false;
   if (mode === 'enforce') {
     try {
-      await changeJob(deps.api, job, settleChange(job, settlement));
-      return;
+      return (await changeJob(deps.api, job, settleChange(job, settlement))) !== undefined;
     } catch (error) {
       // Some other policy may forbid changes to this Job.
       if (!hasStatus(error, 400, 403, 422)) throw error;
     }
   }
   await deps.seen.add(namespace, uid, settlement.runName);
+  return true;
 }
 
 function explanation({ plan, mode }: Sighting, verdict: Verdict): { event: EventReason; reason: string } {
@@ -73,7 +82,12 @@ function mayBeUndone({ view }: ControllerDeps, { job, plan }: Sighting): boolean
   );
 }
 
-async function write(deps: ControllerDeps, sighting: Sighting, evidence: Gathered, startedAt: string): Promise<string> {
+async function write(
+  deps: ControllerDeps,
+  sighting: Sighting,
+  evidence: Gathered,
+  startedAt: string,
+): Promise<Written> {
   const { job, plan, mode } = sighting;
   const { namespace, creationTimestamp } = job.metadata;
   const verdict = decide(plan, evidence);
@@ -95,17 +109,20 @@ async function write(deps: ControllerDeps, sighting: Sighting, evidence: Gathere
     amended: (fresh) =>
       withSpec(matchedOwn ? count(fresh) : fresh, outcome ? { outcome, finishedAt: finishedAtOf(job) } : {}),
   });
-  if (!run) return reason;
+  if (!run) return { reason, owed: event };
   if (matched && !matchedOwn) await amend(deps.ledger, await deps.ledger.get(namespace, matched.metadata.name), count);
   deps.metrics.runsRecorded.inc({ outcome: run.spec.outcome });
   if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
   deps.events.emit(JOBS, job, event, reason);
-  // A Job with a reason was held, and its verdict has been reported.
-  if (mode === 'enforce' && readStamp(job) && !job.metadata.annotations?.[REASON_ANNOTATION]) {
-    const cause = verdict.kind === 'run' ? verdict.cause : 'Unchecked';
-    deps.report({ stage: 'controller', mode, namespace, plan, verdict: 'run', reason: cause, message: reason });
-  }
-  return reason;
+  return { reason };
+}
+
+/** Admission does not count a Job that it lets start, since the API server may yet refuse it. */
+function reportStart(deps: ControllerDeps, { job, plan, mode }: Sighting, message: string): void {
+  const wasHeld = job.metadata.annotations?.[REASON_ANNOTATION] !== undefined;
+  if (mode !== 'enforce' || !readStamp(job) || wasHeld) return;
+  const reason = plan.settings.run === 'always' ? 'Always' : 'Admitted';
+  deps.report({ stage: 'controller', mode, namespace: job.metadata.namespace, plan, verdict: 'run', reason, message });
 }
 
 /** Resolves to the name of the Job's record, or to `''` if it has none. */
@@ -122,7 +139,7 @@ export async function adopt(deps: ControllerDeps, sighting: Sighting): Promise<s
   const name = runName(plan.series, plan.hash);
   const startedAt = job.status?.startTime ?? creationTimestamp;
   const underWay = !gone && !outcomeOf(job);
-  const reason = await deps.withLock(`series/${namespace}/${plan.series}`, async () => {
+  const written = await deps.withLock(`series/${namespace}/${plan.series}`, async (): Promise<Written | undefined> => {
     const prerequisites = mode === 'audit' && underWay ? 'too' : 'not';
     const evidence = await deps.gather(namespace, plan, {
       prerequisites,
@@ -130,12 +147,15 @@ export async function adopt(deps: ControllerDeps, sighting: Sighting): Promise<s
       startedAtMs: Date.parse(startedAt),
     });
     const own = evidence.runs.find(({ spec }) => spec.job.uid === uid && spec.versionHash === plan.hash);
-    if (own) return own.spec.reason;
+    if (own) return { reason: own.spec.reason };
     // Since the Job was read, another replica may have recorded it, and a person may have deleted that record.
     const current = gone ? job : await refetchJob(deps.api, job.metadata);
     if (!current) throw new ApiError(409, `Job ${job.metadata.name} is gone, and the watch will bring its last state`);
     return recordNameOf(current) === undefined ? write(deps, sighting, evidence, startedAt) : undefined;
   });
-  if (reason !== undefined) await mark(deps, sighting, { runName: name, reason, hash: plan.hash });
+  if (written && (await mark(deps, sighting, { runName: name, reason: written.reason, hash: plan.hash }))) {
+    reportStart(deps, sighting, written.reason);
+    if (written.owed) deps.events.emit(JOBS, job, written.owed, written.reason);
+  }
   return name;
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { eventually, REPOSITORY, useTestbed } from './testbed/index.js';
+import { eventually, job, REPOSITORY, useTestbed } from './testbed/index.js';
 
 const bed = useTestbed();
 
@@ -38,7 +38,7 @@ test('verdicts and runs are counted, and dry runs are not', async () => {
   await expect
     .poll(() => valuesOf('jobgate_verdicts_total'))
     .toEqual({
-      'enforce run FirstRun': 1,
+      'enforce run Admitted': 1,
       'enforce reject Duplicate': 1,
       'enforce hold Held': 1,
       'enforce skip Duplicate': 1,
@@ -48,6 +48,17 @@ test('verdicts and runs are counted, and dry runs are not', async () => {
   expect((await valuesOf('jobgate_admission_duration_seconds_count')).mutate).toBeGreaterThanOrEqual(3);
   expect(await valuesOf('jobgate_admission_errors_total')).toMatchObject({ mutate: 0, validate: 0 });
   expect(await scrape()).not.toMatch(new RegExp(`${ns.name}|migrate`));
+});
+
+test('each Job of a burst is counted and told once, and so is one that is left alone', async () => {
+  const ns = await bed.namespace();
+  const manifest = job({ generateName: 'task-', annotations: { 'jobgate.dev/run': 'always' } });
+  for (let sent = 0; sent < 6; sent++) await ns.create(manifest);
+  await ns.createJob({ labels: { 'kueue.x-k8s.io/queue-name': 'batch' } });
+
+  const counted = { 'enforce run Always': 6, 'enforce ignore Untouched': 1 };
+  await expect.poll(() => valuesOf('jobgate_verdicts_total')).toMatchObject(counted);
+  await expect.poll(async () => (await ns.events()).filter(({ reason }) => reason === 'Admitted').length).toBe(6);
 });
 
 test('a hold shows, and ages, until it ends', async () => {
