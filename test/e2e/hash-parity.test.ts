@@ -1,12 +1,19 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { DIALECT } from '../fixtures/manifests/dialect.js';
 import { REPOSITORY, succeeded, useTestbed } from './testbed/index.js';
 
-const FIXTURES = ['parity.yaml', 'migrate.yaml'].map((name) => join(REPOSITORY, 'test/fixtures/manifests', name));
-
+const hasImageVolumes = !execFileSync('kube-apiserver', ['--version']).includes('v1.30.');
 // Without the gate, the API server drops an image volume instead of defaulting it.
-const bed = useTestbed({ apiServerArgs: ['--feature-gates=ImageVolume=true'] });
+const bed = useTestbed({ apiServerArgs: hasImageVolumes ? ['--feature-gates=ImageVolume=true'] : [] });
+
+const fixtures = () =>
+  ['parity.yaml', 'migrate.yaml'].map((name) => {
+    const text = readFileSync(join(REPOSITORY, 'test/fixtures/manifests', name), 'utf8');
+    return bed.workspace.file(name, hasImageVolumes ? text : text.replace(/^.*image: \{ reference.*\n/gm, ''));
+  });
 
 async function offlineHashes(files, stdin) {
   const { items } = JSON.parse(succeeded(await bed.cli(['hash', '-o', 'json', ...files], { stdin })));
@@ -19,17 +26,18 @@ const labelsOf = (jobs) =>
 describe.concurrent('the offline hash', () => {
   test.for(['create', 'apply', 'apply --server-side'])('is the label after kubectl %s', async (verb) => {
     const ns = await bed.namespace({ pods: 'run' });
-    const expected = await offlineHashes(FIXTURES);
+    const files = fixtures();
+    const expected = await offlineHashes(files);
     expect(new Set(Object.values(expected)).size).toBe(10);
 
-    succeeded(await ns.kubectl([...verb.split(' '), ...FIXTURES.flatMap((file) => ['-f', file])]));
+    succeeded(await ns.kubectl([...verb.split(' '), ...files.flatMap((file) => ['-f', file])]));
     expect(labelsOf(await ns.list('Job'))).toEqual(expected);
     expect(await offlineHashes(['-'], succeeded(await ns.kubectl(['get', 'jobs', '-o', 'yaml'])))).toEqual(expected);
   });
 
   test('is the label of Jobs that went through mutate', async () => {
     const ns = await bed.namespace({ pods: 'run' });
-    const stdin = succeeded(await bed.cli(['mutate', ...FIXTURES]));
+    const stdin = succeeded(await bed.cli(['mutate', ...fixtures()]));
     succeeded(await ns.kubectl(['create', '-f', '-'], { stdin }));
     expect(labelsOf(await ns.list('Job'))).toEqual(await offlineHashes(['-'], stdin));
   });

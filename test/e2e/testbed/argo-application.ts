@@ -6,6 +6,9 @@ import type { Workspace } from './workspace.js';
 
 export const ARGO_NAMESPACE = 'argocd';
 const REFRESH = 'argocd.argoproj.io/refresh';
+const NUDGE = 'example.test/nudge';
+const PATIENCE = { timeoutMs: 90_000, intervalMs: 200 };
+const POLLS_PER_NUDGE = 25;
 
 export interface ApplicationOptions {
   /** Plain manifests, or the result of chartFiles(). */
@@ -47,16 +50,13 @@ export async function createApplication(
   const patch = (change: object) => api.patch('Application', name, change);
 
   const until = (goal: string, isReached: (app: Json) => boolean) =>
-    eventually(
-      async () => {
-        const app = await get();
-        if (isReached(app)) return app;
-        const { sync, health, conditions, operationState } = app.status ?? {};
-        const state = { sync: sync?.status, health: health?.status, conditions, operation: operationState?.message };
-        throw new Error(`Application ${name} is not ${goal}: ${JSON.stringify(state)}`);
-      },
-      { timeoutMs: 90_000, intervalMs: 200 },
-    );
+    eventually(async () => {
+      const app = await get();
+      if (isReached(app)) return app;
+      const { sync, health, conditions, operationState } = app.status ?? {};
+      const state = { sync: sync?.status, health: health?.status, conditions, operation: operationState?.message };
+      throw new Error(`Application ${name} is not ${goal}: ${JSON.stringify(state)}`);
+    }, PATIENCE);
 
   /** Has Argo CD compare git with the cluster, and returns the Application afterwards. */
   async function refresh() {
@@ -71,6 +71,12 @@ export async function createApplication(
       operation: { initiatedBy: { username: 'testbed' }, sync: { revision, prune: true, syncOptions, ...options } },
       status: { operationState: null },
     });
+    // Argo CD can overwrite its cached Application with an older one, and then misses the operation until a change.
+    let polls = 0;
+    await eventually(async () => {
+      if (++polls % POLLS_PER_NUDGE === 0) await patch({ metadata: { annotations: { [NUDGE]: String(polls) } } });
+      return (await get()).status?.operationState !== undefined;
+    }, PATIENCE);
   }
 
   /** Waits for the sync to end, well or badly, and returns status.operationState. */
