@@ -5,14 +5,16 @@ import { describe, expect, test } from 'vitest';
 import { DIALECT } from '../fixtures/manifests/dialect.js';
 import { REPOSITORY, succeeded, useTestbed } from './testbed/index.js';
 
-const hasImageVolumes = !execFileSync('kube-apiserver', ['--version']).includes('v1.30.');
+const isOldest = execFileSync('kube-apiserver', ['--version']).includes('v1.30.');
+/** Image volumes and sleeps of no length, which Kubernetes 1.30 refuses. */
+const NEWER_LINES = /^.*(image: \{ reference|sleep: \{ seconds: 0 ).*\n/gm;
 // Without the gate, the API server drops an image volume instead of defaulting it.
-const bed = useTestbed({ apiServerArgs: hasImageVolumes ? ['--feature-gates=ImageVolume=true'] : [] });
+const bed = useTestbed({ apiServerArgs: isOldest ? [] : ['--feature-gates=ImageVolume=true'] });
 
 const fixtures = () =>
   ['parity.yaml', 'migrate.yaml'].map((name) => {
     const text = readFileSync(join(REPOSITORY, 'test/fixtures/manifests', name), 'utf8');
-    return bed.workspace.file(name, hasImageVolumes ? text : text.replace(/^.*image: \{ reference.*\n/gm, ''));
+    return bed.workspace.file(name, isOldest ? text.replace(NEWER_LINES, '') : text);
   });
 
 async function offlineHashes(files, stdin) {
