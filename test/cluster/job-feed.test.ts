@@ -4,9 +4,9 @@ import { createJobIndex } from '../../src/cluster/job-index.js';
 import { aJob } from '../fixtures/jobs.js';
 
 function stored(namespace, name, options = {}) {
-  const job = aJob(options);
-  const identity = { namespace, name, uid: `${namespace}/${name}`, resourceVersion: '1' };
-  return { ...job, metadata: { ...job.metadata, ...identity, creationTimestamp: '2026-01-15T09:00:00Z' } };
+  const uid = `${namespace}/${name}`;
+  const metadata = { namespace, uid, resourceVersion: '1', creationTimestamp: '2026-01-15T09:00:00Z' };
+  return aJob({ ...options, name, metadata });
 }
 
 function startFeed() {
