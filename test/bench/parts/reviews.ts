@@ -44,7 +44,7 @@ export const reviews = (bench: Bench) =>
       ['validate', 'bareValidate'],
     ] as const) {
       bench.report.score({
-        measure: `CPU per first-run review at \`/${ours}\`, against a bare server`,
+        measure: `CPU per review at \`/${ours}\` that is answered from memory, against a bare server`,
         detail: `${whole(median(cpu(ours)))} and ${whole(median(cpu(theirs)))} µs`,
         result: ratioOf(cpu(ours), cpu(theirs)),
         unit: 'times',
