@@ -71,7 +71,7 @@ test('two replicas that start at once share one CA, each with a certificate of i
   const cas = await bundle();
   expect(cas).toHaveLength(1);
   expect(new Set(await served(cas)).size).toBe(2);
-  expect(bed.jobgate.logs().filter(({ msg }) => msg === 'created a CA')).toHaveLength(1);
+  expect(await bed.jobgate.logged({ msg: 'created a CA' })).toHaveLength(1);
 });
 
 test('serving certificates rotate with no failed admission', async () => {

@@ -172,9 +172,7 @@ describe.each(['Ignore', 'Fail'])('with failurePolicy %s', (failurePolicy) => {
       expect(answer.message).toContain('failed calling webhook "validate.jobgate.dev"');
       expect(answer.message).not.toMatch(/deadline|timeout/i);
     } else expect(answer.kind).toBe('Job');
-    expect(bed.jobgate.logs()).toContainEqual(
-      expect.objectContaining({ namespace: ns.name, route: 'validate', cause }),
-    );
+    expect(await bed.jobgate.logged({ namespace: ns.name, route: 'validate' })).toMatchObject([{ cause }]);
     await expectRejected(ns);
   });
 });

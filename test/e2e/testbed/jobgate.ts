@@ -59,6 +59,7 @@ export async function createJobgate(
       (set) => `--values=${workspace.file('values.json', JSON.stringify(set))}`,
     );
   const ready = () => webhookAnswers(cluster.api);
+  const logs = () => replicas.flatMap((replica) => replica.logs());
 
   return {
     url,
@@ -76,6 +77,13 @@ export async function createJobgate(
     },
     stop: () => Promise.all(replicas.map((replica) => replica.stop())),
     kill: () => Promise.all(replicas.map((replica) => replica.kill())),
-    logs: () => replicas.flatMap((replica) => replica.logs()),
+    logs,
+    /** Waits for a line with these fields, and returns all such. A replica answers first and writes its log after. */
+    logged: (fields: Record<string, string>) =>
+      eventually(() => {
+        const lines = logs().filter((line) => Object.entries(fields).every(([key, value]) => line[key] === value));
+        if (lines.length === 0) throw new Error(`No replica logged ${JSON.stringify(fields)}`);
+        return lines;
+      }),
   };
 }
