@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 import { eventually, job, REPOSITORY, useTestbed } from './testbed/index.js';
+import { startPrometheus } from './testbed/prometheus.js';
 
 const bed = useTestbed();
 
@@ -23,6 +24,15 @@ async function valuesOf(metric) {
   return Object.fromEntries(found.map(({ labels, value }) => [Object.values(labels).join(' '), value]));
 }
 const valueOf = async (metric) => (await valuesOf(metric))[''];
+
+const monitor = () => startPrometheus(bed.workspace, bed.jobgate.replicas[0].metricsPort);
+let prometheus;
+beforeAll(async () => void (prometheus = await monitor()));
+
+test('a replica that has just started raises no alert', async () => {
+  const names = read('charts/jobgate/files/alerts.yaml').match(/(?<=- alert: )\w+/g);
+  await expect.poll(prometheus.alerts).toEqual(Object.fromEntries(names.map((name) => [name, 'inactive'])));
+});
 
 test('verdicts and runs are counted, and dry runs are not', async () => {
   const ns = await bed.namespace();
@@ -73,16 +83,21 @@ test('a hold shows, and ages, until it ends', async () => {
   expect(await valueOf('jobgate_oldest_hold_seconds')).toBe(0);
 });
 
-test('a duplicate that gets past the webhook is counted', async () => {
+test('a duplicate that gets past the webhook is counted, and raises an alert', async () => {
   const ns = await bed.namespace();
   await ns.runJob();
   expect(await valueOf('jobgate_unchecked_jobs_total')).toBe(0);
   await bed.jobgate.stop();
   await ns.runJob({ name: 'again' });
+  await expect.poll(prometheus.alerts).toMatchObject({ JobgateDown: 'pending', JobgateBypassed: 'inactive' });
   await bed.jobgate.start();
   await expect.poll(() => valueOf('jobgate_unchecked_jobs_total')).toBe(1);
   await ns.runJob({ name: 'next', image: 'next:1' });
   expect(await valueOf('jobgate_unchecked_jobs_total')).toBe(1);
+
+  // A new pod counts such a Job as it starts, so Prometheus never sees that counter at 0.
+  for (const { alerts } of [prometheus, await monitor()])
+    await expect.poll(alerts).toMatchObject({ JobgateDown: 'inactive', JobgateBypassed: 'firing' });
 });
 
 test('a healthy replica is far from the alerts on watches and certificates', async () => {
@@ -114,4 +129,11 @@ test.for(['alerts.yaml', 'dashboard.json'])('%s uses only metrics and labels tha
       expect(Object.keys(sample.labels), query).toEqual(expect.arrayContaining(grouped));
     }
   }
+});
+
+test('every query of the dashboard has data', async () => {
+  const { panels } = JSON.parse(read('charts/jobgate/files/dashboard.json'));
+  const queries = panels.flatMap(({ targets }) => targets.map(({ expr }) => expr.replaceAll('$__rate_interval', '5m')));
+  expect(queries).not.toEqual([]);
+  for (const query of queries) await expect.poll(() => prometheus.query(query), { message: query }).not.toEqual([]);
 });

@@ -33,8 +33,9 @@ groups:
         annotations:
           summary: A Job has been held for over an hour.
           description: Find it with kubectl get jobs -A -l jobgate.dev/held. Its Events say what it waits for, which may be a long wait-timeout or a long run of the same version.
+      # A new pod counts the Jobs that it missed before its first scrape, which increase() cannot see.
       - alert: JobgateBypassed
-        expr: sum(increase(jobgate_unchecked_jobs_total[30m])) > 0
+        expr: sum(increase(jobgate_unchecked_jobs_total[30m])) > 0 or sum(jobgate_unchecked_jobs_total unless count_over_time(jobgate_unchecked_jobs_total[1h] offset 30m)) > 0
         labels:
           severity: warning
         annotations:
