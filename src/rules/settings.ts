@@ -98,8 +98,10 @@ export function resolveSettings(job: Job, origin: Origin, policies: readonly Job
     }
   }
 
-  // Only Argo CD takes the rendered Job for a hook. Under any other sender it is in its old row, with that row's default.
-  if (origin.sender === 'argo-cd' && !isProtectedHook(job)) set.run ??= renderedRun;
+  // Only Argo CD takes the rendered Job for a hook. Under any other sender it is in its old row, and takes that row's
+  // default unless the manifest's `run` runs it more often.
+  const runsMore = renderedRun === 'always' || origin.row === ROW.plainJob;
+  if ((origin.sender === 'argo-cd' || runsMore) && !isProtectedHook(job)) set.run ??= renderedRun;
   const { settings, warning } = withDefaults(job, origin, set);
   if (warning) warnings.push(warning);
   return { settings, sources, errors, warnings };
