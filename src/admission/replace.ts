@@ -1,5 +1,5 @@
 import { ApiError } from '../cluster/api.js';
-import { isIgnored, ROW } from '../rules/classify.js';
+import { isIgnored, ROW, sendsMissingJobs } from '../rules/classify.js';
 import { expiryOf } from '../rules/expiry.js';
 import { outcomeOf } from '../rules/job-state.js';
 import type { Job, StoredJob } from '../rules/job.js';
@@ -101,8 +101,8 @@ async function newsOf(
 ): Promise<string | undefined> {
   if (!isFromSender(review, after)) return undefined;
   if (before.hash !== after.hash) return 'its version';
-  // Argo CD and Flux send a Job again when the controller deletes it. Helm and kubectl send it only now.
-  if (after.origin.sender === 'argo-cd' || after.origin.sender === 'flux') return undefined;
+  // The controller deletes theirs.
+  if (sendsMissingJobs(after.origin)) return undefined;
   const { cause } = (await gate.confirm(review.namespace, after, false)).verdict;
   if (cause === 'InputChanged') return 'a ConfigMap or Secret that it consumes';
   const forgotten = Boolean(recordNameOf(review.old)) && (cause === 'FirstRun' || cause === 'NewVersion');

@@ -2,14 +2,14 @@ import type { JobSummary } from '../cluster/job-index.js';
 import { deletePodsOf, refetchJob } from '../cluster/jobs.js';
 import { readPolicies } from '../cluster/namespaces.js';
 import { JOBS } from '../cluster/resources.js';
-import { isIgnored } from '../rules/classify.js';
+import { isIgnored, sendsMissingJobs } from '../rules/classify.js';
 import { certainChanges } from '../rules/context.js';
 import { expiryOf, type Expiry } from '../rules/expiry.js';
 import { DAY_MS } from '../rules/history.js';
 import { finishedAtOf } from '../rules/job-state.js';
 import type { StoredJob } from '../rules/job.js';
 import { changedMutableParts, digestParts } from '../rules/parts.js';
-import { planStored } from '../rules/plan.js';
+import { planStored, type Plan } from '../rules/plan.js';
 import { recordNameOf } from '../rules/stamp.js';
 import type { ControllerDeps } from './deps.js';
 import type { Recorder } from './record.js';
@@ -18,6 +18,8 @@ import { removeJob } from './remove.js';
 /** Inputs are polled, since jobgate may not watch Secrets. The pause grows so that polling costs a fixed rate of reads. */
 const MIN_POLL_MS = 10_000;
 const POLL_MS_PER_JOB = 500;
+/** Helm and kubectl change an input just before they send the Job. Deleting it in between can fail their update. */
+const UPGRADE_GRACE_MS = 10_000;
 
 export interface Expirer {
   /** Resolves to the delay after which to look again, if any. */
@@ -28,10 +30,19 @@ export interface Expirer {
 export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer {
   const { api } = deps;
   const podless = new Set<string>();
+  const changedSinceMs = new Map<string, number>();
+
+  /** Whether an update that replaces the Job for its changed input may still be on its way. */
+  function awaitsUpdate(uid: string, { settings, origin }: Plan): boolean {
+    if (!deps.config().replace || !settings.replace || sendsMissingJobs(origin)) return false;
+    const sinceMs = changedSinceMs.get(uid) ?? deps.nowMs();
+    changedSinceMs.set(uid, sinceMs);
+    return deps.nowMs() - sinceMs < UPGRADE_GRACE_MS;
+  }
 
   /** Why a deployer's Job should go so that the deployer sends it again. */
   async function whyStale(job: StoredJob): Promise<string | undefined> {
-    const { namespace } = job.metadata;
+    const { namespace, uid } = job.metadata;
     const name = recordNameOf(job);
     if (!name) return undefined;
     const run = await deps.ledger.get(namespace, name);
@@ -40,7 +51,10 @@ export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer
     const { context, parts = {}, series } = run.spec;
     const [relabelled] =
       series === plan.series ? changedMutableParts(parts, digestParts(plan, namespace, undefined)) : [];
-    return relabelled ?? (context && certainChanges(context, await deps.contexts.readInputs(namespace, plan))[0]);
+    if (relabelled !== undefined || !context) return relabelled;
+    const [change] = certainChanges(context, await deps.contexts.readInputs(namespace, plan));
+    if (change === undefined) changedSinceMs.delete(uid);
+    return change !== undefined && awaitsUpdate(uid, plan) ? undefined : change;
   }
 
   /** Why the Job goes now, or when to ask again. */
@@ -53,7 +67,10 @@ export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer
   }
 
   return {
-    forget: (uid) => void podless.delete(uid),
+    forget(uid) {
+      podless.delete(uid);
+      changedSinceMs.delete(uid);
+    },
     async reconcile(summary) {
       if (!summary.expiry || summary.held) return undefined;
       if (summary.expiry.dueMs > deps.nowMs()) return summary.expiry.dueMs - deps.nowMs();

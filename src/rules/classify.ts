@@ -85,4 +85,7 @@ export function isDeployersOrdinaryJob({ row }: Origin): boolean {
   return row === ROW.argoJob || row === ROW.releaseJob;
 }
 
+/** Argo CD and Flux send a Job again as soon as it is deleted. Helm and kubectl send it only with the next deploy. */
+export const sendsMissingJobs = ({ sender }: Origin): boolean => sender === 'argo-cd' || sender === 'flux';
+
 export const isIgnored = (job: Job): boolean => job.metadata.labels?.[IGNORE_LABEL] === 'true';

@@ -2,7 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { helmRelease, HELMS, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { conditionOf, eventually, job, succeeded, toYaml, useTestbed, warningsOf } from './testbed/index.js';
 
-const bed = useTestbed({ replicas: 2 });
+// Eight replacements at once are slow on a busy machine.
+const bed = useTestbed({ replicas: 2, values: { webhook: { timeoutSeconds: 30 } } });
 
 const image = (tag) => `example.test/app:${tag}`;
 const imagesRun = async (ns) => (await ns.podsEver()).map(({ spec }) => spec.containers[0].image);
@@ -97,6 +98,21 @@ describe.concurrent.each(HELMS)('replacement under %s', (helm) => {
       await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
     }
     expect(counts).toEqual([1, 2, 3, 3]);
+  });
+
+  test('past its TTL, a Job whose script changes is left to the upgrade under way, and deleted if none comes', async () => {
+    const container = { envFrom: [{ configMapRef: { name: 'shop-settings' } }] };
+    const { ns, deploy } = await start({ container, spec: { ttlSecondsAfterFinished: 0 } });
+    await deploy();
+    await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    const changedMs = Date.now();
+    await ns.patch('ConfigMap', 'shop-settings', { data: { script: 'down' } });
+    // Any update has jobgate look at the Job at once.
+    await ns.patch('Job', 'migrate', { metadata: { annotations: { note: 'seen' } } });
+    await ns.gone('migrate');
+    expect(Date.now() - changedMs).toBeGreaterThanOrEqual(10_000);
+    await deploy();
+    expect(await ns.podCount()).toBe(2);
   });
 });
 
@@ -313,6 +329,9 @@ test('with replace.enabled=false, Kubernetes refuses the change as usual', async
   await bed.jobgate.upgrade({ replace: { enabled: false } });
   const update = job({ image: image(2) });
   await eventually(async () => (await refusal(ns.apply(update, { dryRun: true }))).status === 422);
+  // One replica has shown that it follows the change. The other may not have seen it yet.
+  await bed.jobgate.stop();
+  await bed.jobgate.start();
   expect((await refusal(ns.apply(update))).message).toContain('field is immutable');
   expect(await uidOf(ns)).toBe(metadata.uid);
 });
