@@ -10,7 +10,7 @@ import { doesWork, endingOf, finishedAtOf, outcomeOf } from '../rules/job-state.
 import type { StoredJob } from '../rules/job.js';
 import { REASON_ANNOTATION, type Mode } from '../rules/names.js';
 import { withPolicies, type Plan } from '../rules/plan.js';
-import { settleChange, type Settlement } from '../rules/release.js';
+import { RAN_BLIND, settleChange, type Settlement } from '../rules/release.js';
 import { readStamp, recordNameOf } from '../rules/stamp.js';
 import { conditionally, decide, runNamedIn, type Verdict } from '../rules/verdict.js';
 import type { ControllerDeps } from './deps.js';
@@ -61,7 +61,14 @@ async function mark(deps: ControllerDeps, { job, mode, gone }: Sighting, settlem
   return true;
 }
 
-function explanation({ plan, mode }: Sighting, verdict: Verdict): { event: EventReason; reason: string } {
+function tell(deps: ControllerDeps, job: StoredJob, event: EventReason, reason: string): void {
+  if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
+  deps.events.emit(JOBS, job, event, reason);
+}
+
+function explanation({ job, plan, mode }: Sighting, verdict: Verdict): { event?: EventReason; reason: string } {
+  // Its release has been told and counted.
+  if (mode === 'enforce' && job.metadata.annotations?.[REASON_ANNOTATION] === RAN_BLIND) return { reason: RAN_BLIND };
   if (mode === 'audit' && plan.errors.length > 0)
     return { event: 'WouldReject', reason: `audit: would be refused: ${plan.errors.join('; ')}` };
   if (mode === 'audit') return { event: AUDIT_EVENTS[verdict.kind], reason: `audit: ${conditionally(verdict)}` };
@@ -112,8 +119,7 @@ async function write(
   if (!run) return { reason, owed: event };
   if (matched && !matchedOwn) await amend(deps.ledger, await deps.ledger.get(namespace, matched.metadata.name), count);
   deps.metrics.runsRecorded.inc({ outcome: run.spec.outcome });
-  if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
-  deps.events.emit(JOBS, job, event, reason);
+  if (event) tell(deps, job, event, reason);
   return { reason };
 }
 
@@ -155,7 +161,7 @@ export async function adopt(deps: ControllerDeps, sighting: Sighting): Promise<s
   });
   if (written && (await mark(deps, sighting, { runName: name, reason: written.reason, hash: plan.hash }))) {
     reportStart(deps, sighting, written.reason);
-    if (written.owed) deps.events.emit(JOBS, job, written.owed, written.reason);
+    if (written.owed) tell(deps, job, written.owed, written.reason);
   }
   return name;
 }

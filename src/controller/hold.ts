@@ -12,7 +12,7 @@ import type { StoredJob } from '../rules/job.js';
 import { latePolicyGraceMs } from '../rules/late-policy.js';
 import { planStored, type Plan } from '../rules/plan.js';
 import type { JobPolicy } from '../rules/policy.js';
-import { hasHoldMarks, releaseChange } from '../rules/release.js';
+import { hasHoldMarks, RAN_BLIND, releaseChange } from '../rules/release.js';
 import { isHeld } from '../rules/stamp.js';
 import { decide, type Verdict } from '../rules/verdict.js';
 import { claim, end, explainWait, letGo, release, type Case } from './carry-out.js';
@@ -134,7 +134,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): Holds {
     const held = { job, plan, evidence: noEvidence(missing, deps.nowMs()) };
     const verdict = decide(plan, held.evidence);
     if (verdict.kind !== 'run') return withoutRunning(held, verdict);
-    await letGo(deps, job, plan, 'Unchecked', 'ran unchecked: jobgate could not read or write the ledger');
+    await letGo(deps, job, plan, 'Unchecked', RAN_BLIND);
     return undefined;
   }
 

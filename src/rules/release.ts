@@ -13,6 +13,8 @@ import {
 } from './names.js';
 import { heldParallelismOf, readStamp, recordMark } from './stamp.js';
 
+export const RAN_BLIND = 'ran unchecked: jobgate could not read or write the ledger';
+
 /** A merge patch: null removes a key. */
 export interface JobChange {
   metadata?: {

@@ -83,17 +83,17 @@ test('a hold shows, and ages, until it ends', async () => {
   expect(await valueOf('jobgate_oldest_hold_seconds')).toBe(0);
 });
 
-test('a duplicate that gets past the webhook is counted, and raises an alert', async () => {
+test('each duplicate that gets past the webhook is counted, and raises an alert', async () => {
   const ns = await bed.namespace();
   await ns.runJob();
   expect(await valueOf('jobgate_unchecked_jobs_total')).toBe(0);
   await bed.jobgate.stop();
-  await ns.runJob({ name: 'again' });
+  await Promise.all([1, 2, 3].map(() => ns.runJob({ generateName: 'again-' })));
   await expect.poll(prometheus.alerts).toMatchObject({ JobgateDown: 'pending', JobgateBypassed: 'inactive' });
   await bed.jobgate.start();
-  await expect.poll(() => valueOf('jobgate_unchecked_jobs_total')).toBe(1);
+  await expect.poll(() => valueOf('jobgate_unchecked_jobs_total')).toBe(3);
   await ns.runJob({ name: 'next', image: 'next:1' });
-  expect(await valueOf('jobgate_unchecked_jobs_total')).toBe(1);
+  expect(await valueOf('jobgate_unchecked_jobs_total')).toBe(3);
 
   // A new pod counts such a Job as it starts, so Prometheus never sees that counter at 0.
   for (const { alerts } of [prometheus, await monitor()])
