@@ -5,7 +5,7 @@ import { namespaceExists } from '../cluster/namespaces.js';
 import type { RunSummary } from '../cluster/run-index.js';
 import type { ViewListener } from '../cluster/view.js';
 import { messageOf } from '../runtime/errors.js';
-import { createQueue, type Queue } from '../runtime/queue.js';
+import { createQueue, type Queue, type QueueOptions } from '../runtime/queue.js';
 import type { ControllerDeps } from './deps.js';
 import { createExpirer } from './expire.js';
 import { createHolds } from './hold.js';
@@ -33,7 +33,7 @@ export function createController(deps: ControllerDeps): Controller {
   const holds = createHolds(deps, recorder);
   const upkeep = createUpkeep(deps);
 
-  function queueOf(name: string, concurrency: number, work: (key: string) => Promise<number | undefined>): Queue {
+  function queueOf(name: string, options: Omit<QueueOptions, 'onError'>): Queue {
     const onError = (key: string, error: unknown): void => {
       // Losing a compare-and-swap to another replica is how they share the work.
       const lost = hasStatus(error, 409);
@@ -41,7 +41,7 @@ export function createController(deps: ControllerDeps): Controller {
       const { namespace, name: job } = view.jobs.get(key) ?? {};
       log[lost ? 'debug' : 'warn']({ queue: name, key, namespace, job, cause: messageOf(error) }, 'will retry');
     };
-    return createQueue({ concurrency, work, onError });
+    return createQueue({ ...options, onError });
   }
 
   const addRun = ({ namespace, name }: RunSummary): void => queues.runs.add(`${namespace}/${name}`);
@@ -74,14 +74,20 @@ export function createController(deps: ControllerDeps): Controller {
     return undefined;
   }
 
+  /** The Jobs of a series wait for one another's writes, so a burst of them would otherwise fill every slot. */
+  function seriesOf(uid: string): string {
+    const job = view.jobs.get(uid);
+    return job ? `${job.namespace}/${job.series}` : uid;
+  }
+
   // Apart, so that nothing urgent is behind a backlog of outcomes. A deployer waits on a hold, and a run whose start
-  // is read only after it has ended has no context, and so is run again.
+  // is read only after it has ended has no context.
   const queues = {
-    holds: queueOf('holds', 8, (uid) => holds.reconcile(uid)),
-    starts: queueOf('starts', 16, recordStart),
-    jobs: queueOf('jobs', 4, reconcileJob),
-    runs: queueOf('runs', 2, (key) => upkeep.reconcile(...(key.split('/') as [string, string]))),
-    resync: queueOf('resync', 1, resync),
+    holds: queueOf('holds', { concurrency: 8, groupOf: seriesOf, work: (uid) => holds.reconcile(uid) }),
+    starts: queueOf('starts', { concurrency: 16, groupOf: seriesOf, work: recordStart }),
+    jobs: queueOf('jobs', { concurrency: 4, groupOf: seriesOf, work: reconcileJob }),
+    runs: queueOf('runs', { concurrency: 2, work: (key) => upkeep.reconcile(...(key.split('/') as [string, string])) }),
+    resync: queueOf('resync', { concurrency: 1, work: resync }),
   };
 
   function look(job: JobSummary): void {

@@ -7,6 +7,8 @@ export interface Queue {
 
 export interface QueueOptions {
   concurrency: number;
+  /** Keys of one group take turns, and those that wait for their turn leave the other slots free. */
+  groupOf?(key: string): string;
   /** Resolves to the delay after which to look again, if any. */
   work(key: string): Promise<number | undefined>;
   onError(key: string, error: unknown): void;
@@ -18,8 +20,10 @@ const MAX_BACKOFF_MS = 5000;
 const MAX_DELAY_MS = 3_600_000;
 
 export function createQueue(options: QueueOptions): Queue {
-  const waiting = new Set<string>();
+  /** Each key with its group. */
+  const waiting = new Map<string, string>();
   const active = new Map<string, Promise<void>>();
+  const activeGroups = new Set<string>();
   const timers = new Map<string, { timer: NodeJS.Timeout; dueMs: number }>();
   const failures = new Map<string, number>();
   let stopped = false;
@@ -38,10 +42,11 @@ export function createQueue(options: QueueOptions): Queue {
   }
 
   function pump(): void {
-    for (const key of waiting) {
+    for (const [key, group] of waiting) {
       if (stopped || active.size >= options.concurrency) return;
-      if (active.has(key)) continue;
+      if (active.has(key) || activeGroups.has(group)) continue;
       waiting.delete(key);
+      activeGroups.add(group);
       clearTimeout(timers.get(key)?.timer);
       timers.delete(key);
       // Begun in a later tick, so that `work` may add keys without re-entering this loop.
@@ -49,6 +54,7 @@ export function createQueue(options: QueueOptions): Queue {
         .then(attempt)
         .then((delayMs) => {
           active.delete(key);
+          activeGroups.delete(group);
           if (delayMs !== undefined) add(key, Math.max(delayMs, 1));
           pump();
         });
@@ -59,7 +65,7 @@ export function createQueue(options: QueueOptions): Queue {
   function add(key: string, delayMs = 0): void {
     if (stopped) return;
     if (delayMs <= 0) {
-      waiting.add(key);
+      waiting.set(key, options.groupOf?.(key) ?? key);
       return pump();
     }
     const pauseMs = Math.min(delayMs, MAX_DELAY_MS);

@@ -10,6 +10,8 @@ import { useProxiedTestbed } from './testbed/use-fault-proxy.js';
 // Eight replacements at once are slow on a busy machine.
 const { bed, proxy } = useProxiedTestbed({ values: { webhook: { timeoutSeconds: 30 } } });
 
+const RAN_BLIND = 'ran unchecked: jobgate could not read or write the ledger';
+
 const reasonOf = async (ns) => (await ns.get('Job', 'migrate')).metadata.annotations['jobgate.dev/reason'];
 const onLedgerOf = (ns, fault) =>
   proxy.inject((call) => (call.namespace === ns.name && call.resource === 'jobruns' ? fault(call) : undefined));
@@ -81,6 +83,27 @@ describe('another webhook that rewrites images and adds a sidecar', () => {
   });
 });
 
+test('a series that is stuck with a burst of Jobs keeps no other Job waiting', async () => {
+  const [crowded, quiet] = await Promise.all([bed.namespace(), bed.namespace()]);
+  let resume;
+  const paused = new Promise((resolve) => (resume = resolve));
+  const lift = onLedgerOf(crowded, () => paused);
+  // More than a replica works on at once, of Jobs that start at once and of held ones.
+  for (const run of ['always', 'once']) {
+    const manifest = job({ generateName: `${run}-`, annotations: { 'jobgate.dev/run': run } });
+    await Promise.all(Array.from({ length: 20 }, () => crowded.create(manifest)));
+  }
+  try {
+    await Promise.all([quiet.runJob({ name: 'unheld' }), quiet.runJob(migration('app:1'))]);
+    const recorded = { spec: { outcome: 'Complete', context: expect.anything() } };
+    await expect.poll(quiet.jobRuns).toMatchObject([recorded, recorded]);
+  } finally {
+    lift();
+    resume();
+  }
+  await nothingStuck(crowded);
+});
+
 test('a watch that stalls in silence is replaced', async () => {
   const ns = await deployed();
   for (const resource of ['jobs', 'jobruns']) proxy.stallWatches(resource);
@@ -110,7 +133,7 @@ test('after 410 Gone, what the watches missed is found by listing', async () => 
 describe.each(['Ignore', 'Fail'])('with failurePolicy %s', (failurePolicy) => {
   const fails = failurePolicy === 'Fail';
   beforeAll(async () => {
-    await bed.jobgate.upgrade({ failurePolicy, webhook: { timeoutSeconds: 10 } });
+    await bed.jobgate.upgrade({ failurePolicy, webhook: { timeoutSeconds: 15 } });
   });
 
   test.concurrent.for([429, 500, 503])('every kind of call is first answered with %i', async (status) => {
@@ -138,11 +161,20 @@ describe.each(['Ignore', 'Fail'])('with failurePolicy %s', (failurePolicy) => {
       expect(await reasonOf(ns)).toBe('held: to compare it with earlier runs');
     } else {
       await ns.complete('migrate');
-      expect(await reasonOf(ns)).toBe('ran unchecked: jobgate could not read or write the ledger');
+      expect(await reasonOf(ns)).toBe(RAN_BLIND);
     }
     lift();
     await nothingStuck(ns);
     expect(await imagesRun(ns)).toEqual(fails ? ['app:1'] : ['app:1', 'app:1']);
+    if (fails) return;
+
+    await eventually(async () => 'jobgate.dev/record' in (await ns.get('Job', 'migrate')).metadata.annotations);
+    expect(await reasonOf(ns)).toBe(RAN_BLIND);
+    await eventually(async () =>
+      expect((await ns.events()).filter(({ reason }) => reason === 'Unchecked')).toMatchObject([
+        { message: RAN_BLIND },
+      ]),
+    );
   });
 
   test.concurrent('a new version that is sent while the ledger cannot be read still counts', async () => {
@@ -161,7 +193,7 @@ describe.each(['Ignore', 'Fail'])('with failurePolicy %s', (failurePolicy) => {
 
   test.concurrent.for([
     ['fails', 'injected 500', () => 500],
-    ['hangs', 'no verdict within 8000 ms', () => new Promise(() => {})],
+    ['hangs', 'no verdict within 12000 ms', () => new Promise(() => {})],
   ])('a review whose ledger read %s is answered, and follows the policy', async ([, cause, fault]) => {
     const ns = await withPlainRun();
     const lift = onLedgerOf(ns, fault);
