@@ -243,9 +243,8 @@ test('a new token in the Secret takes the place of the old one', async () => {
   const token = randomBytes(32);
   const data = { 'webhook-token': token.toString('base64') };
   await bed.api.patch('Secret', 'jobgate-keys', { data }, { namespace: JOBGATE_NAMESPACE });
-  await expect.poll(route).toBe(`/trusted/${token.toString('hex')}`);
-  await expect.poll(() => statusAt(old)).toBe(404);
-  expect(await statusAt(await route())).toBe(200);
+  const fresh = `/trusted/${token.toString('hex')}`;
+  await expect.poll(async () => [await route(), await statusAt(old), await statusAt(fresh)]).toEqual([fresh, 404, 200]);
 });
 
 test('the token is in no log, metric or error, even when the trusted entry cannot be called', async () => {

@@ -18,7 +18,7 @@ const IN_ORDER = { sync: 'Synced', health: 'Healthy' };
 const APPLY = { 'client-side': [], 'server-side': ['ServerSideApply=true'] };
 const DAY_MS = 86_400_000;
 
-const bed = useTestbed({ argo: true, values: { finishedJobs: { maxAgeDays: 7 } } });
+const bed = useTestbed({ argo: true, values: { finishedJobs: { maxAgeDays: 7 }, webhook: { timeoutSeconds: 30 } } });
 
 const example = (path) => readFileSync(join(REPOSITORY, 'examples', path), 'utf8');
 const settings = (level = 'info') => ({

@@ -13,7 +13,7 @@ import { useProxiedTestbed } from './testbed/use-fault-proxy.js';
 
 // The tests follow one another on the same installation.
 const { bed, proxy, start } = useProxiedTestbed({
-  args: ['--shutdown-delay=1'],
+  args: ['--shutdown-delay=5'],
   values: { webhook: { timeoutSeconds: 30 } },
 });
 
@@ -68,6 +68,8 @@ const SCENARIOS = {
     },
   },
   record: {
+    // Its pod ends whether or not the start is on record.
+    prepare: (ns) => ns.setPods(() => 'succeed'),
     act: (ns) => ns.createJob({ image: 'app:1' }),
     async check(ns) {
       await expect.poll(async () => (await ns.jobRuns()).map(({ spec }) => spec.outcome)).toEqual(['Complete']);

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { eventually, job, looseCrd, useTestbed, warningsOf } from './testbed/index.js';
+import { nothingStuck } from './testbed/migrations.js';
 
 const bed = useTestbed({ values: { history: { perSeries: 3 } } });
 
@@ -144,6 +145,7 @@ describe.concurrent.each(HELMS)('%s', (helm) => {
         status: { succeeded: 3, completedIndexes: '0-2' },
       }),
     );
+    await nothingStuck(ns);
     await deploy({ parallelism: 3 });
     expect((await ns.get('Job', 'migrate')).spec.parallelism).toBe(3);
     expect(await ns.podCount()).toBe(3);
@@ -239,9 +241,7 @@ describe.concurrent('the context of a run', () => {
     await deploy();
     await deploy();
     await ns.delete('PersistentVolumeClaim', 'data');
-    // The controller that would take this finalizer off does not run here.
-    await ns.patch('PersistentVolumeClaim', 'data', { metadata: { finalizers: null } });
-    const second = await claim();
+    const second = await eventually(claim);
     await deploy();
     await expectRun(ns, 2, `ran again: PersistentVolumeClaim data is another object (UID ${first}, now ${second})`);
   });

@@ -71,8 +71,8 @@ async function runSlowly(ns, options) {
   const { name, uid } = created.metadata;
   const outcome = async () => (await ns.jobRuns()).find(({ spec }) => spec.job.uid === uid)?.spec.outcome;
   await eventually(async () => (await outcome()) === 'Running' && (await ns.get('Job', name)).status.active === 1);
-  ns.setPods('succeed');
   await ns.finishPods(name);
+  ns.setPods('succeed');
   await eventually(async () => (await outcome()) === 'Complete');
   return created;
 }
@@ -121,8 +121,11 @@ describe.concurrent('a JobPolicy deployed with its Job', () => {
     }
     expect(order(ns, 'late')).toEqual(['jobs', 'jobpolicies']);
   });
+});
 
-  test.for(['helm3', 'helm4'])('a new version in it is not missed, though %s sends it after the Job', async (helm) => {
+// One at a time: jobgate waits only a few seconds for the policy, and Helm must send it within those.
+describe('a JobPolicy that comes just after its Job', () => {
+  test.for(['helm3', 'helm4'])('a new version in it is not missed under %s', async (helm) => {
     const ns = await bed.namespace();
     const deploy = async (version, ...jobs) => {
       const templates = { 'all.yaml': [policy('pin', { version }), ...jobs] };

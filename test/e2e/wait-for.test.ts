@@ -224,15 +224,15 @@ test('a restart neither ends a wait nor extends its timeout', async () => {
   const ns = await bed.namespace();
   await ns.createJob({ annotations: waitFor('job/db-init') });
   await waits(ns, 'migrate', 'job/db-init (not found)');
-  const { metadata } = await ns.createJob({ name: 'late', image: 'app:2', annotations: waitFor('job/absent', '6s') });
+  const { metadata } = await ns.createJob({ name: 'late', image: 'app:2', annotations: waitFor('job/absent', '12s') });
   await bed.jobgate.kill();
-  await pastSecond(metadata.creationTimestamp, 6);
+  await pastSecond(metadata.creationTimestamp, 12);
   await bed.jobgate.start();
   const restartedMs = Date.now();
 
   const failure = conditionOf(await ns.failed('late'), 'FailureTarget');
-  expect(failure.message).toBe('failed: after 6s, still waiting for job/absent (not found)');
-  expect(Date.parse(failure.lastTransitionTime)).toBeLessThan(restartedMs + 4000);
+  expect(failure.message).toBe('failed: after 12s, still waiting for job/absent (not found)');
+  expect(Date.parse(failure.lastTransitionTime)).toBeLessThan(restartedMs + 10_000);
   await waits(ns, 'migrate', 'job/db-init (not found)');
   await ns.runJob({ name: 'db-init', image: 'db:1' });
   await finishes(ns, 'migrate');

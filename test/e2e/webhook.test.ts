@@ -176,6 +176,11 @@ test('a duplicate is rejected after jobgate is killed, as is one of a Job that r
 
   expect((await refusal(ns.createJob())).status).toBe(403);
   await eventually(async () => expect(await outcomes(ns)).toEqual(['Complete', 'Complete']));
+  // Admission answers from memory, so each replica must have seen the new record.
+  await eventually(async () => {
+    const stored = `jobgate_ledger_runs ${(await bed.api.list('JobRun')).length}\n`;
+    for (const replica of bed.jobgate.replicas) expect(await replica.metrics()).toContain(stored);
+  });
   expect((await refusal(ns.createJob({ name: 'again', image: 'app:unseen' }))).status).toBe(403);
   expect(await ns.podCount('migrate')).toBe(1);
 });

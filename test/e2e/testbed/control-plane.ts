@@ -85,16 +85,18 @@ export async function startControlPlane(workspace: Workspace, { apiServerArgs = 
   });
 
   const kubeconfig = writeKubeconfig({ token });
-  const controllerManager = workspace.start('kube-controller-manager', 'kube-controller-manager', [
-    `--kubeconfig=${kubeconfig}`,
-    '--leader-elect=false',
-    '--secure-port=0',
-    '--use-service-account-credentials',
-    `--service-account-private-key-file=${signingKey}`,
-    '--kube-api-qps=200',
-    '--kube-api-burst=400',
-    `--controllers=${CONTROLLERS.join(',')}`,
-  ]);
+  const startControllerManager = () =>
+    workspace.start('kube-controller-manager', 'kube-controller-manager', [
+      `--kubeconfig=${kubeconfig}`,
+      '--leader-elect=false',
+      '--secure-port=0',
+      '--use-service-account-credentials',
+      `--service-account-private-key-file=${signingKey}`,
+      '--kube-api-qps=200',
+      '--kube-api-burst=400',
+      `--controllers=${CONTROLLERS.join(',')}`,
+    ]);
+  let controllerManager = startControllerManager();
   await controllerManager.until(() => api.get('ServiceAccount', 'default', { namespace: 'default' }));
 
   async function serviceAccountToken(namespace: string, name: string): Promise<string> {
@@ -121,6 +123,9 @@ export async function startControlPlane(workspace: Workspace, { apiServerArgs = 
       } finally {
         apiServer = startApiServer();
         await apiServer.until(() => api.request('GET', '/readyz'));
+        // Its own back-off could keep it blind for up to a minute more.
+        await controllerManager.end('SIGKILL');
+        controllerManager = startControllerManager();
       }
     },
   };

@@ -23,6 +23,12 @@ export interface Call {
 /** Gives a status to answer with, or nothing to let the call through. The call waits for as long as this does. */
 export type Fault = (call: Call) => number | undefined | void | Promise<number | undefined | void>;
 
+interface Watch {
+  call: Call;
+  response: ServerResponse;
+  stalled: boolean;
+}
+
 export type FaultProxy = Awaited<ReturnType<typeof startFaultProxy>>;
 
 const PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)/;
@@ -49,26 +55,35 @@ export async function startFaultProxy(cluster: Pick<ControlPlane, 'port' | 'cert
   const [cert, key] = [readFileSync(cluster.certFile), readFileSync(cluster.keyFile)];
   const agent = new Agent({ keepAlive: true, ca: cert });
   const faults = new Set<Fault>();
-  const watches = new Set<{ call: Call; response: ServerResponse; stalled: boolean }>();
+  const watches = new Set<Watch>();
   const calls: Call[] = [];
 
-  function relayWatch(call: Call, upstream: IncomingMessage, response: ServerResponse) {
-    const watch = { call, response, stalled: false };
-    watches.add(watch);
-    response.on('close', () => watches.delete(watch)).flushHeaders();
+  function relayWatch(watch: Watch, upstream: IncomingMessage) {
+    const { response } = watch;
+    response.flushHeaders();
     createInterface(upstream)
       .on('line', (line) => watch.stalled || response.write(`${line}\n`))
       .on('close', () => watch.stalled || response.end())
       .on('error', () => response.destroy());
   }
 
+  /** From before the API server answers, so that a fault also meets a watch that is just being opened. */
+  function track(call: Call, response: ServerResponse) {
+    const watch = { call, response, stalled: false };
+    watches.add(watch);
+    response.on('close', () => watches.delete(watch));
+    return watch;
+  }
+
   function forward(call: Call, request: IncomingMessage, response: ServerResponse) {
     const { method, url: path, headers } = request;
+    const watch = call.isWatch ? track(call, response) : undefined;
     const outgoing = httpsRequest(
       { host: '127.0.0.1', port: cluster.port, agent, method, path, headers },
       (upstream) => {
+        if (response.writableEnded) return void upstream.destroy();
         response.writeHead(upstream.statusCode!, { 'content-type': upstream.headers['content-type'] ?? 'text/plain' });
-        if (call.isWatch) relayWatch(call, upstream, response);
+        if (watch) relayWatch(watch, upstream);
         else upstream.on('error', () => response.destroy()).pipe(response);
       },
     );

@@ -9,6 +9,9 @@ export type PodBehaviour = Outcome | 'run' | ((pod: Json) => Outcome | 'run' | P
 
 export type Kubelet = ReturnType<typeof startKubelet>;
 
+/** Some tests stop jobgate, or block its writes. */
+const RECORD_WAIT_MS = 5000;
+
 const jobNameOf = (pod: Json) => pod.metadata.ownerReferences?.find((owner: Json) => owner.kind === 'Job')?.name;
 const isFinished = (pod: Json) => ['Succeeded', 'Failed'].includes(pod.status.phase);
 
@@ -44,9 +47,21 @@ export function startKubelet(api: Client) {
     );
   }
 
+  /** A real pod takes long enough for jobgate to record its start, without which the run has no context. */
+  async function end(pod: Json, outcome: Outcome) {
+    const name = jobNameOf(pod);
+    async function isRecorded() {
+      const { annotations = {} } = (await api.find('Job', name, { namespace: pod.metadata.namespace }))?.metadata ?? {};
+      return !('jobgate.dev/stamp' in annotations) || 'jobgate.dev/record' in annotations;
+    }
+    if (name) await eventually(isRecorded, { timeoutMs: RECORD_WAIT_MS }).catch(() => undefined);
+    await report(pod, outcome);
+  }
+
   async function start(pod: Json) {
     const behaviour = behaviours.get(pod.metadata.namespace) ?? 'succeed';
-    if (typeof behaviour !== 'function') return report(pod, behaviour);
+    if (behaviour === 'run') return report(pod, 'run');
+    if (typeof behaviour !== 'function') return end(pod, behaviour);
     await report(pod, 'run');
     const step = await behaviour(pod);
     if (step !== 'run') await report(pod, step);
@@ -98,7 +113,7 @@ export function startKubelet(api: Client) {
         if (running.length === 0) throw new Error(`No pod of ${job ?? 'any Job'} is running in ${namespace}`);
         return running;
       });
-      await Promise.all(pods.map((pod) => report(pod, outcome)));
+      await Promise.all(pods.map((pod) => end(pod, outcome)));
     },
     stop: () => stopping.abort(),
   };
