@@ -15,6 +15,8 @@ import { createUpkeep } from './upkeep.js';
 const RESYNC_MS = 30_000;
 /** The watch shows a new Job before its sender has the answer. Recording it at once would compete with that answer. */
 const AFTER_CREATION_MS = 10;
+/** It takes bursts in this many series at once to keep the Jobs of any other waiting. */
+const BUSY_SERIES = 4;
 
 export interface Controller {
   recorder: Recorder;
@@ -74,18 +76,23 @@ export function createController(deps: ControllerDeps): Controller {
     return undefined;
   }
 
-  /** The Jobs of a series wait for one another's writes, so a burst of them would otherwise fill every slot. */
   function seriesOf(uid: string): string {
     const job = view.jobs.get(uid);
     return job ? `${job.namespace}/${job.series}` : uid;
   }
 
+  /** The Jobs of a series wait for one another's writes while they hold their slots, so others need slots besides. */
+  const perSeries = (concurrency: number): Pick<QueueOptions, 'concurrency' | 'groups'> => ({
+    concurrency: concurrency * BUSY_SERIES,
+    groups: { of: seriesOf, concurrency },
+  });
+
   // Apart, so that nothing urgent is behind a backlog of outcomes. A deployer waits on a hold, and a run whose start
   // is read only after it has ended has no context.
   const queues = {
-    holds: queueOf('holds', { concurrency: 8, groupOf: seriesOf, work: (uid) => holds.reconcile(uid) }),
-    starts: queueOf('starts', { concurrency: 16, groupOf: seriesOf, work: recordStart }),
-    jobs: queueOf('jobs', { concurrency: 4, groupOf: seriesOf, work: reconcileJob }),
+    holds: queueOf('holds', { ...perSeries(8), work: (uid) => holds.reconcile(uid) }),
+    starts: queueOf('starts', { ...perSeries(16), work: recordStart }),
+    jobs: queueOf('jobs', { ...perSeries(4), work: reconcileJob }),
     runs: queueOf('runs', { concurrency: 2, work: (key) => upkeep.reconcile(...(key.split('/') as [string, string])) }),
     resync: queueOf('resync', { concurrency: 1, work: resync }),
   };

@@ -7,8 +7,8 @@ export interface Queue {
 
 export interface QueueOptions {
   concurrency: number;
-  /** Keys of one group take turns, and those that wait for their turn leave the other slots free. */
-  groupOf?(key: string): string;
+  /** A smaller limit for each group of keys, so that no one group fills every slot. */
+  groups?: { of(key: string): string; concurrency: number };
   /** Resolves to the delay after which to look again, if any. */
   work(key: string): Promise<number | undefined>;
   onError(key: string, error: unknown): void;
@@ -23,7 +23,7 @@ export function createQueue(options: QueueOptions): Queue {
   /** Each key with its group. */
   const waiting = new Map<string, string>();
   const active = new Map<string, Promise<void>>();
-  const activeGroups = new Set<string>();
+  const activeByGroup = new Map<string, number>();
   const timers = new Map<string, { timer: NodeJS.Timeout; dueMs: number }>();
   const failures = new Map<string, number>();
   let stopped = false;
@@ -41,12 +41,20 @@ export function createQueue(options: QueueOptions): Queue {
     }
   }
 
+  const isFull = (group: string): boolean => (activeByGroup.get(group) ?? 0) >= (options.groups?.concurrency ?? 1);
+
+  function countActive(group: string, change: number): void {
+    const count = (activeByGroup.get(group) ?? 0) + change;
+    if (count === 0) activeByGroup.delete(group);
+    else activeByGroup.set(group, count);
+  }
+
   function pump(): void {
     for (const [key, group] of waiting) {
       if (stopped || active.size >= options.concurrency) return;
-      if (active.has(key) || activeGroups.has(group)) continue;
+      if (active.has(key) || isFull(group)) continue;
       waiting.delete(key);
-      activeGroups.add(group);
+      countActive(group, 1);
       clearTimeout(timers.get(key)?.timer);
       timers.delete(key);
       // Begun in a later tick, so that `work` may add keys without re-entering this loop.
@@ -54,7 +62,7 @@ export function createQueue(options: QueueOptions): Queue {
         .then(attempt)
         .then((delayMs) => {
           active.delete(key);
-          activeGroups.delete(group);
+          countActive(group, -1);
           if (delayMs !== undefined) add(key, Math.max(delayMs, 1));
           pump();
         });
@@ -65,8 +73,10 @@ export function createQueue(options: QueueOptions): Queue {
   function add(key: string, delayMs = 0): void {
     if (stopped) return;
     if (delayMs <= 0) {
-      waiting.set(key, options.groupOf?.(key) ?? key);
-      return pump();
+      const group = options.groups?.of(key) ?? key;
+      waiting.set(key, group);
+      // With slots to spare, a pump goes through every waiting key.
+      return isFull(group) ? undefined : pump();
     }
     const pauseMs = Math.min(delayMs, MAX_DELAY_MS);
     const pending = timers.get(key);

@@ -88,9 +88,9 @@ test('a series that is stuck with a burst of Jobs keeps no other Job waiting', a
   let resume;
   const paused = new Promise((resolve) => (resume = resolve));
   const lift = onLedgerOf(crowded, () => paused);
-  // More than a replica works on at once, of Jobs that start at once and of held ones.
+  // More than a series' share of a replica, of Jobs that start at once and of held ones.
   for (const run of ['always', 'once']) {
-    const manifest = job({ generateName: `${run}-`, annotations: { 'jobgate.dev/run': run } });
+    const manifest = job({ generateName: `${run}-`, image: `${run}:1`, annotations: { 'jobgate.dev/run': run } });
     await Promise.all(Array.from({ length: 20 }, () => crowded.create(manifest)));
   }
   try {

@@ -6,10 +6,10 @@ afterEach(() => void vi.useRealTimers());
 
 const pause = (ms) => new Promise<undefined>((resolve) => setTimeout(() => resolve(undefined), ms));
 
-function setUp(work, concurrency = 1, groupOf?) {
+function setUp(work, concurrency = 1, groups?) {
   const starts: [string, number][] = [];
   const onError = vi.fn();
-  const queue = createQueue({ concurrency, groupOf, onError, work: (key) => work(starts.push([key, Date.now()])) });
+  const queue = createQueue({ concurrency, groups, onError, work: (key) => work(starts.push([key, Date.now()])) });
   return { queue, starts, onError };
 }
 
@@ -27,15 +27,11 @@ test('no more keys are worked on at once than allowed', async () => {
   expect(starts.join(' ')).toBe('a,0 b,0 c,10');
 });
 
-test('keys of one group take turns, in order, and keep no other key waiting', async () => {
-  const { queue, starts } = setUp(
-    () => pause(10),
-    2,
-    (key) => key[0],
-  );
-  for (const key of ['a1', 'a2', 'a3', 'b1', 'c1']) queue.add(key);
+test('a group keeps to its share, in order, and leaves the other slots to other keys', async () => {
+  const { queue, starts } = setUp(() => pause(10), 3, { of: (key) => key[0], concurrency: 2 });
+  for (const key of ['a1', 'a2', 'a3', 'a4', 'a5', 'b1', 'c1']) queue.add(key);
   await vi.runAllTimersAsync();
-  expect(starts.join(' ')).toBe('a1,0 b1,0 a2,10 c1,10 a3,20');
+  expect(starts.join(' ')).toBe('a1,0 a2,0 b1,0 a3,10 a4,10 c1,10 a5,20');
 });
 
 test('the soonest delay wins, and work may ask for another look', async () => {
