@@ -18,7 +18,7 @@ import { removeJob } from './remove.js';
 /** Inputs are polled, since jobgate may not watch Secrets. The pause grows so that polling costs a fixed rate of reads. */
 const MIN_POLL_MS = 10_000;
 const POLL_MS_PER_JOB = 500;
-/** Helm and kubectl change an input just before they send the Job. Deleting it in between can fail their update. */
+/** Helm changes an input just before it sends the Job. Deleting the Job in between can fail the upgrade. */
 const UPGRADE_GRACE_MS = 10_000;
 
 export interface Expirer {
