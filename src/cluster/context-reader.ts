@@ -25,6 +25,8 @@ export interface Reading {
   context: RunContext;
   /** When the youngest of the objects that it names by UID was created. */
   youngestMs: number;
+  /** When an input was last written, or a bound object created. Infinity if one cannot be read. */
+  inputsWrittenMs: number;
 }
 
 export interface ContextReader {
@@ -42,6 +44,7 @@ export interface ContextReaderDeps {
 }
 
 type Bound = { bound: BoundObject; createdMs: number };
+type Consumed = { input: Input; writtenMs: number };
 
 function lastWriteMs({ metadata }: KubeObject): number {
   const times = [metadata.creationTimestamp, ...(metadata.managedFields ?? []).map(({ time }) => time)];
@@ -73,27 +76,36 @@ export function createContextReader(deps: ContextReaderDeps): ContextReader {
     source: InputSource,
     digester: Digester | undefined,
     startedAtMs = Infinity,
-  ): Promise<Input> {
+  ): Promise<Consumed> {
     const { kind, name } = source;
-    if (!digester || (kind === 'Secret' && !deps.mayReadSecrets())) return { kind, name, state: 'Unreadable' };
+    const unreadable: Consumed = { input: { kind, name, state: 'Unreadable' }, writtenMs: Infinity };
+    if (!digester || (kind === 'Secret' && !deps.mayReadSecrets())) return unreadable;
     try {
       const target = { resource: CONTEXT_RESOURCES[kind], namespace, name };
       const object = await find<KubeObject & { data?: StringMap; binaryData?: StringMap }>(api, target);
-      if (!object) return { kind, name, state: 'Absent' };
+      if (!object) return { input: { kind, name, state: 'Absent' }, writtenMs: 0 };
       const digests = digestKeys(digester, namespace, source, { ...object.data, ...object.binaryData });
-      return { kind, name, state: lastWriteMs(object) > startedAtMs ? 'Unsettled' : 'Present', digests };
+      const writtenMs = lastWriteMs(object);
+      return { input: { kind, name, state: writtenMs > startedAtMs ? 'Unsettled' : 'Present', digests }, writtenMs };
     } catch (error) {
-      if (hasStatus(error, 403)) return { kind, name, state: 'Unreadable' };
+      if (hasStatus(error, 403)) return unreadable;
       throw error;
     }
   }
 
-  async function inputsOf(namespace: string, { sent, settings }: Plan, startedAtMs?: number): Promise<RunContext> {
+  async function inputsOf(
+    namespace: string,
+    { sent, settings }: Plan,
+    startedAtMs?: number,
+  ): Promise<{ context: RunContext; writtenMs: number }> {
     const digester = deps.digester();
     const sources =
       settings.version === undefined ? inputSourcesOf(podWithoutIgnored(sent, settings['ignore-fields'])) : [];
-    const inputs = await Promise.all(sources.map((source) => readInput(namespace, source, digester, startedAtMs)));
-    return { keyId: digester?.keyId, inputs };
+    const consumed = await Promise.all(sources.map((source) => readInput(namespace, source, digester, startedAtMs)));
+    return {
+      context: { keyId: digester?.keyId, inputs: consumed.map(({ input }) => input) },
+      writtenMs: Math.max(0, ...consumed.map(({ writtenMs }) => writtenMs)),
+    };
   }
 
   const bindingsOf = (namespace: string, { settings }: Plan): Promise<Bound[]> =>
@@ -131,7 +143,7 @@ export function createContextReader(deps: ContextReaderDeps): ContextReader {
     members,
     async readInputs(namespace, plan) {
       const [inputs, bindings] = await Promise.all([inputsOf(namespace, plan), bindingsOf(namespace, plan)]);
-      return { ...inputs, boundTo: bindings.map(({ bound }) => bound) };
+      return { ...inputs.context, boundTo: bindings.map(({ bound }) => bound) };
     },
     async read(namespace, plan, { known, startedAtMs } = {}) {
       const [inputs, bindings, account, installation] = await Promise.all([
@@ -150,15 +162,17 @@ export function createContextReader(deps: ContextReaderDeps): ContextReader {
           ? witnesses.reduce((oldest, { createdAt }) => Math.min(oldest, Date.parse(createdAt)), Infinity)
           : [],
       );
+      const boundMs = Math.max(0, ...bindings.map(({ createdMs }) => createdMs));
       return {
         context: {
-          ...inputs,
+          ...inputs.context,
           owner,
           serviceAccount: account?.bound,
           boundTo: bindings.map(({ bound }) => bound),
           installation,
         },
-        youngestMs: Math.max(account?.createdMs ?? 0, ...bindings.map(({ createdMs }) => createdMs), ...releaseAges),
+        youngestMs: Math.max(account?.createdMs ?? 0, boundMs, ...releaseAges),
+        inputsWrittenMs: Math.max(inputs.writtenMs, boundMs),
       };
     },
   };

@@ -87,6 +87,7 @@ export function createGather(deps: EvidenceDeps): Gather {
         jobs.filter((job) => !job.metadata.deletionTimestamp).map((job) => [job.metadata.uid, stateOf(job)]),
       ),
       context: reading?.context,
+      inputsWrittenMs: reading?.inputsWrittenMs,
       parts: digestParts(plan, namespace, deps.digester()),
       missing,
       nowMs: deps.nowMs(),

@@ -15,6 +15,8 @@ export interface Evidence {
   jobs: ReadonlyMap<string, 'held' | 'running' | 'idle'>;
   /** Absent without a cluster, where there is none to compare. */
   context?: RunContext;
+  /** When an input was last written, or a bound object created. It is all that a run without a context is held to. */
+  inputsWrittenMs?: number;
   parts?: StringMap;
   /** Prerequisites that are not met, in words. */
   missing: readonly string[];
@@ -77,7 +79,7 @@ export function objectionsTo(run: JobRun, plan: Plan, evidence: Evidence): Objec
     const explicit = sources.run !== undefined || sources.version !== undefined;
     const mayBeInstalling = origin.sender === 'helm' && helmEventsOf(sent).includes('pre-install');
     objections.push(...contextObjections(spec, spec.context, evidence.context, { explicit, mayBeInstalling }));
-  } else if (settings['on-duplicate'] === 'skip') {
+  } else if (settings['on-duplicate'] === 'skip' || (evidence.inputsWrittenMs ?? 0) > Date.parse(spec.startedAt)) {
     objections.push({
       cause: 'UnknownContext',
       detail: 'jobgate did not see the last run start, so its context is not known',

@@ -138,6 +138,17 @@ describe.concurrent('with a healthy installation', () => {
     expect(await ns.podCount()).toBe(1);
   });
 
+  test('explain is as careful about a run that has no context', async () => {
+    const ns = await bed.namespace({ mode: null });
+    const container = await createInput(ns, { a: '1' });
+    const viewer = await ns.user('viewer', [{ apiGroups: ['*'], resources: ['*'], verbs: READ }]);
+    await ns.runJob({ container });
+    await ns.setMode('enforce');
+    await recorded(ns, 'Complete');
+    const kindFor = async (user?) => (await explainFile(ns, { name: 'again', container }, user)).verdict.kind;
+    expect([await kindFor(), await kindFor(viewer)]).toEqual(['reject', 'uncertain']);
+  });
+
   test("explain foresees what happens to a chart's Jobs on an upgrade, and after an uninstall", async () => {
     const ns = await bed.namespace();
     const annotations = {

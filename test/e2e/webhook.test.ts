@@ -8,6 +8,7 @@ const refusal = (call) =>
     () => expect.unreachable('the Job was admitted'),
     (error) => error,
   );
+const configMap = (name) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data: { run: 'up' } });
 const outcomes = async (ns) => (await ns.jobRuns()).map(({ spec }) => spec.outcome).sort();
 
 function migration(options = {}) {
@@ -164,6 +165,28 @@ test.concurrent('Jobs of CronJobs, ignored Jobs and Jobs in unlabelled namespace
     }),
   );
   expect([await ns.jobRuns(), await unlabelled.jobRuns()]).toEqual([[], []]);
+});
+
+test.concurrent.for([
+  ['its input changes', (ns) => ns.patch('ConfigMap', 'script', { data: { run: 'down' } })],
+  ['what it is bound to is replaced', (ns) => ns.delete('ConfigMap', 'data').then(() => ns.create(configMap('data')))],
+])('a Job that ran before its namespace opted in is rejected until %s', async ([, change]) => {
+  const ns = await bed.namespace({ mode: null });
+  for (const name of ['script', 'data']) await ns.create(configMap(name));
+  const options = {
+    annotations: { 'jobgate.dev/bound-to': 'configmap/data' },
+    container: { envFrom: [{ configMapRef: { name: 'script' } }] },
+  };
+  const { status } = await ns.runJob(options);
+  await ns.setMode('enforce');
+  const again = { ...options, name: 'again' };
+  await eventually(() => expect(ns.createJob(again, { dryRun: true })).rejects.toThrow('rejected: duplicate'));
+  expect((await ns.jobRuns()).map(({ spec }) => spec.context)).toEqual([undefined]);
+
+  await eventually(() => Date.now() >= Date.parse(status.startTime) + 1000);
+  await change(ns);
+  await ns.runJob(again);
+  expect(await ns.podCount()).toBe(2);
 });
 
 test('a duplicate is rejected after jobgate is killed, as is one of a Job that ran meanwhile', async () => {

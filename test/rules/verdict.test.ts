@@ -112,8 +112,11 @@ test.for([
   });
 });
 
-test('a run without a context still justifies a rejection', () => {
-  expect(verdictOn({}, [runOf({}, { context: undefined })]).kind).toBe('reject');
+test('a run without a context justifies a rejection, unless an input was written after it started', () => {
+  const runs = [runOf({}, { context: undefined })];
+  const after = (ms) => verdictOn({}, runs, { inputsWrittenMs: Date.parse(FINISHED_AT) + ms });
+  expect([-1000, 0, 1000, Infinity].map((ms) => after(ms).kind)).toEqual(['reject', 'reject', 'run', 'run']);
+  expect(after(1000).cause).toBe('UnknownContext');
 });
 
 test('of two versions that started at once, neither is the latest', () => {

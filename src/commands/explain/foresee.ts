@@ -40,16 +40,18 @@ interface Sight {
 
 function supposing(then: RunContext | undefined, evidence: Evidence, plan: Plan, sight: Sight): Supposition {
   const now = evidence.context;
-  if (!then || !now) return { evidence, doubts: [] };
+  if (!now) return { evidence, doubts: [] };
   const isHidden = ({ kind, state }: Input): boolean =>
     state === 'Unreadable' && (kind !== 'Secret' || sight.serverReadsSecrets);
+  const hidden = (now.inputs ?? []).filter(isHidden).map(({ kind, name }) => `${kind} ${show(name)}`);
+  const doubts =
+    hidden.length > 0 ? [`${listOf(hidden)} cannot be compared: ${sight.keyless ?? 'you have no read access'}`] : [];
+  if (!then) return { evidence: hidden.length > 0 ? { ...evidence, inputsWrittenMs: undefined } : evidence, doubts };
+
   const asRecorded = (input: Input): Input => {
     const before = then.inputs?.find(({ kind, name }) => kind === input.kind && name === input.name);
     return { ...input, digests: before?.digests, state: before?.state === 'Absent' ? 'Absent' : 'Present' };
   };
-  const hidden = (now.inputs ?? []).filter(isHidden).map(({ kind, name }) => `${kind} ${show(name)}`);
-  const doubts =
-    hidden.length > 0 ? [`${listOf(hidden)} cannot be compared: ${sight.keyless ?? 'you have no read access'}`] : [];
   // A Helm operator adds the owner after rendering, so a file does not show it.
   const owner = now.owner ?? (plan.origin.sender === 'helm' ? then.owner : undefined);
   if (owner && !now.owner)
