@@ -6,9 +6,7 @@ import type { Workspace } from './workspace.js';
 
 export const ARGO_NAMESPACE = 'argocd';
 const REFRESH = 'argocd.argoproj.io/refresh';
-const NUDGE = 'example.test/nudge';
 const PATIENCE = { timeoutMs: 90_000, intervalMs: 200 };
-const POLLS_PER_NUDGE = 25;
 
 export interface ApplicationOptions {
   /** Plain manifests, or the result of chartFiles(). */
@@ -25,6 +23,18 @@ export interface ApplicationOptions {
 }
 
 export type Application = Awaited<ReturnType<typeof createApplication>>;
+
+/**
+ * Argo CD writes its own updates back into its cache, at times over a newer Application, and then misses a request
+ * until the next change. This changes every Application that has a refresh, a sync or a deletion pending.
+ */
+export async function remindOfRequests(api: Client) {
+  for (const { metadata, operation } of await api.list('Application')) {
+    if (!operation && !metadata.deletionTimestamp && !metadata.annotations?.[REFRESH]) continue;
+    const annotations = { 'example.test/reminded': new Date().toISOString() };
+    await api.patch('Application', metadata.name, { metadata: { annotations } });
+  }
+}
 
 /** An Application with a git repository of its own. */
 export async function createApplication(
@@ -71,12 +81,7 @@ export async function createApplication(
       operation: { initiatedBy: { username: 'testbed' }, sync: { revision, prune: true, syncOptions, ...options } },
       status: { operationState: null },
     });
-    // Argo CD can overwrite its cached Application with an older one, and then misses the operation until a change.
-    let polls = 0;
-    await eventually(async () => {
-      if (++polls % POLLS_PER_NUDGE === 0) await patch({ metadata: { annotations: { [NUDGE]: String(polls) } } });
-      return (await get()).status?.operationState !== undefined;
-    }, PATIENCE);
+    await until('syncing', (app) => app.status?.operationState !== undefined);
   }
 
   /** Waits for the sync to end, well or badly, and returns status.operationState. */

@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { ARGO_NAMESPACE, createApplication, type ApplicationOptions } from './argo-application.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ARGO_NAMESPACE, createApplication, remindOfRequests, type ApplicationOptions } from './argo-application.js';
 import type { Client } from './client.js';
 import type { ControlPlane } from './control-plane.js';
 import { eventually } from './eventually.js';
 import { freePort } from './ports.js';
 import type { Daemon, Workspace } from './workspace.js';
+
+const REMINDER_MS = 5000;
 
 /** A CRD with no schema and no status subresource. */
 export function looseCrd(group: string, kind: string, version = 'v1') {
@@ -58,6 +61,15 @@ export function createArgo({ workspace, cluster }: { workspace: Workspace; clust
     const daemon = workspace.start(name, 'argocd', [...args, `--metrics-port=${metricsPort}`], { env });
     daemons.push(daemon);
     await daemon.until(async () => (await fetch(`http://127.0.0.1:${metricsPort}/healthz`)).ok);
+    return daemon;
+  }
+
+  async function keepReminding(controller: Daemon) {
+    while (controller.isRunning()) {
+      // An Application may go between the list and the patch.
+      await remindOfRequests(api).catch(() => undefined);
+      await sleep(REMINDER_MS, undefined, { ref: false });
+    }
   }
 
   return {
@@ -77,7 +89,7 @@ export function createArgo({ workspace, cluster }: { workspace: Workspace; clust
           '--disable-tls',
         ]),
       ]);
-      await startComponent('argocd-application-controller', [
+      const controller = await startComponent('argocd-application-controller', [
         redis,
         `--kubeconfig=${cluster.kubeconfig}`,
         `--namespace=${ARGO_NAMESPACE}`,
@@ -89,6 +101,7 @@ export function createArgo({ workspace, cluster }: { workspace: Workspace; clust
         '--self-heal-timeout-seconds=1',
         '--self-heal-backoff-timeout-seconds=0',
       ]);
+      void keepReminding(controller);
     },
     stop: () => Promise.all(daemons.splice(0).map((daemon) => daemon.end('SIGKILL'))),
     app: (namespace: { name: string }, options: ApplicationOptions) =>
