@@ -4,7 +4,6 @@ import type { EventReason } from '../cluster/events.js';
 import type { Gathered } from '../cluster/evidence.js';
 import { changeJob, refetchJob } from '../cluster/jobs.js';
 import { amend } from '../cluster/ledger.js';
-import { JOBS } from '../cluster/resources.js';
 import { runName, withDuplicate, withSpec, type JobRun } from '../rules/job-run.js';
 import { doesWork, endingOf, finishedAtOf, outcomeOf } from '../rules/job-state.js';
 import type { StoredJob } from '../rules/job.js';
@@ -13,6 +12,7 @@ import { withPolicies, type Plan } from '../rules/plan.js';
 import { RAN_BLIND, settleChange, type Settlement } from '../rules/release.js';
 import { readStamp, recordNameOf } from '../rules/stamp.js';
 import { conditionally, decide, runNamedIn, type Verdict } from '../rules/verdict.js';
+import { tell } from './carry-out.js';
 import type { ControllerDeps } from './deps.js';
 import { startRun } from './start-run.js';
 
@@ -59,11 +59,6 @@ async function mark(deps: ControllerDeps, { job, mode, gone }: Sighting, settlem
   }
   await deps.seen.add(namespace, uid, settlement.runName);
   return true;
-}
-
-function tell(deps: ControllerDeps, job: StoredJob, event: EventReason, reason: string): void {
-  if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
-  deps.events.emit(JOBS, job, event, reason);
 }
 
 function explanation({ job, plan, mode }: Sighting, verdict: Verdict): { event?: EventReason; reason: string } {

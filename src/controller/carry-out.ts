@@ -32,6 +32,11 @@ const ENDING_EVENTS: Record<Ending, EventReason> = {
   fail: 'WaitTimeout',
 };
 
+export function tell(deps: ControllerDeps, job: StoredJob, event: EventReason, reason: string): void {
+  if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
+  deps.events.emit(JOBS, job, event, reason);
+}
+
 /** Called by the one replica whose write won, so each verdict is told once. */
 function announce(
   deps: ControllerDeps,
@@ -51,8 +56,7 @@ function announce(
     reason: cause,
     message,
   });
-  if (event === 'Unchecked') deps.metrics.uncheckedJobs.inc();
-  deps.events.emit(JOBS, job, event, message);
+  tell(deps, job, event, message);
 }
 
 /** Lets the Job run with no claim. It is recorded afterwards, as any Job that started without a hold. */
