@@ -47,7 +47,7 @@ export async function patchNewJob(deps: AdmissionDeps, review: CreateReview, dea
   // Only a held Job reaches the trusted path, on which the old one can be deleted.
   const displaces = gate.cluster?.mayBeInTheWay(namespace, job.metadata.name ?? '');
   const hold = gated ? (holdOf(plan, related) ?? (displaces ? MAKE_WAY : undefined)) : undefined;
-  if (!dryRun) await gate.cluster?.roomInQuota(namespace, job.metadata.name, deadlineMs);
+  if (!dryRun) await gate.cluster?.awaitQuota(namespace, job.metadata.name, deadlineMs);
   if (hold && !dryRun) gate.cluster?.expectHeldJob();
   const { argoCdLabelTracking } = gate.config();
   const patch = patchBetween(

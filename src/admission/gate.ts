@@ -53,7 +53,7 @@ export interface ClusterGate {
   /** The rerun tokens of the run that this Job made or matched. */
   usedTokens(namespace: string, job: Job): Promise<string[] | undefined>;
   /** Resolves when no kept Job stands between a new one and its quota, or halfway to the deadline. */
-  roomInQuota(namespace: string, name: string | undefined, deadlineMs: number): Promise<void>;
+  awaitQuota(namespace: string, name: string | undefined, deadlineMs: number): Promise<void>;
   /** Whether memory shows a Job of this name that is past its TTL. */
   mayBeInTheWay(namespace: string, name: string): boolean;
   makeWay(job: StoredJob): Promise<void>;

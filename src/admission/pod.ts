@@ -1,6 +1,6 @@
 /** Gates a new pod, from memory alone. Whether its prerequisites are ready is for the controller to find out. */
 import { POD_GATE, WAIT_LABEL } from '../rules/job/names.js';
-import { gateIndexOf, wishOf } from '../rules/pods/pod.js';
+import { gateIndexOf, podWaitsIn } from '../rules/pods/pod.js';
 import type { ClusterGate } from './gate.js';
 import { ALLOW, type Answer } from './response.js';
 import type { PodReview } from './review.js';
@@ -9,7 +9,7 @@ const GATES = '/spec/schedulingGates';
 const ALREADY_PLACED = `the label ${WAIT_LABEL} has no effect on a pod that sets nodeName. Use a nodeSelector instead`;
 
 export function gateNewPod(cluster: ClusterGate, { namespace, pod }: PodReview): Answer {
-  const { prerequisites, problem } = wishOf(pod);
+  const { prerequisites, problem } = podWaitsIn(pod);
   if (problem) return { allowed: true, warnings: [problem] };
   if (prerequisites.length === 0) return ALLOW;
   const index = gateIndexOf(pod);

@@ -24,7 +24,7 @@ import { messageOf } from '../runtime/errors.js';
 import type { Controller } from './controller.js';
 import type { ControllerDeps } from './deps.js';
 import { expire, keepRunOf, removeJob, tieRunTo } from './expiry/remove.js';
-import { createQuotaWait } from './expiry/room.js';
+import { createQuotaWait } from './expiry/evict.js';
 
 /** Longer than a healthy watch takes to deliver a write. */
 const POLICY_IN_FLIGHT_MS = 3000;
@@ -101,7 +101,7 @@ export function createClusterGate(
       const name = recordNameOf(job);
       return name ? (await ledger.get(namespace, name))?.spec.rerunTokens : undefined;
     },
-    roomInQuota: createQuotaWait(deps),
+    awaitQuota: createQuotaWait(deps),
     // A review can name any namespace, and a Job is not refused for a saving that could not be had.
     withRevisionStem: async (namespace, plan, policies) =>
       view.modeOf(namespace) ? withRevisionStem(deps.releases, namespace, plan, policies).catch(() => plan) : plan,

@@ -1,14 +1,14 @@
 /** Turns what the watches show into work. An event only says where to look: every step reads the state afresh. */
-import type { JobSummary } from '../cluster/cache/job-index.js';
-import type { RunSummary } from '../cluster/cache/run-index.js';
+import type { CachedJob } from '../cluster/cache/job-index.js';
+import type { CachedRun } from '../cluster/cache/run-index.js';
 import type { ViewListener } from '../cluster/cache/view.js';
 import { namespaceExists } from '../cluster/client/namespaces.js';
-import { isKept } from '../rules/verdict/crowding.js';
+import { isKept } from '../rules/verdict/eviction.js';
 import { againIn, DONE, type Next } from '../runtime/next.js';
 import { createQueue, type Queue, type QueueOptions } from '../runtime/queue.js';
 import type { ControllerDeps } from './deps.js';
 import { createExpirer } from './expiry/expire.js';
-import { makeRoom } from './expiry/room.js';
+import { evictKeptJobs } from './expiry/evict.js';
 import { createHolds } from './holds/judge.js';
 import { createPodGates } from './pods/gates.js';
 import { createRecorder, type Recorder } from './records/recorder.js';
@@ -31,10 +31,10 @@ export interface Controller {
   stop(): Promise<void>;
 }
 
-const isUnderWay = (job: JobSummary): boolean => !job.finished && !job.departed;
+const isUnderWay = (job: CachedJob): boolean => !job.finished && !job.departed;
 
 export function createController(deps: ControllerDeps): Controller {
-  const { view, duty } = deps;
+  const { view, leader } = deps;
   const recorder = createRecorder(deps);
   const expirer = createExpirer(deps, recorder);
   const holds = createHolds(deps, recorder);
@@ -52,12 +52,12 @@ export function createController(deps: ControllerDeps): Controller {
       const { namespace, name: job } = view.jobs.get(key) ?? {};
       reportFailure(deps, { queue, key, namespace, job }, error);
     };
-    return createQueue({ ...options, onError, work: async (key) => (duty.isOn() ? options.work(key) : DONE) });
+    return createQueue({ ...options, onError, work: async (key) => (leader.isLeading() ? options.work(key) : DONE) });
   }
 
-  const addRun = ({ namespace, name }: RunSummary): void => queues.runs.add(`${namespace}/${name}`);
+  const addRun = ({ namespace, name }: CachedRun): void => queues.runs.add(`${namespace}/${name}`);
 
-  function afterDeparture({ namespace, name, series, recordName }: JobSummary): void {
+  function afterDeparture({ namespace, name, series, recordName }: CachedJob): void {
     const named = recordName ? view.runs.get(namespace, recordName) : undefined;
     for (const run of [...view.runs.ofSeries(namespace, series), ...(named ? [named] : [])])
       if (upkeep.isDue(run)) addRun(run);
@@ -75,7 +75,7 @@ export function createController(deps: ControllerDeps): Controller {
     const job = view.jobs.get(uid);
     const mode = job && view.modeOf(job.namespace);
     if (job && mode && recorder.isBehind(job)) await recorder.catchUp(job, mode);
-    if (job && isKept(job, deps.nowMs())) queues.room.add(job.namespace);
+    if (job && isKept(job, deps.nowMs())) queues.evictions.add(job.namespace);
     if (job && !job.departed) return mode === 'enforce' ? expirer.reconcile(job) : DONE;
     view.jobs.drop(uid);
     expirer.forget(uid);
@@ -106,15 +106,16 @@ export function createController(deps: ControllerDeps): Controller {
       lanes: { of: (key) => key.split('/')[0]!, concurrency: 2 },
       work: (key) => upkeep.reconcile(...(key.split('/') as [string, string])),
     }),
-    room: queueOf('room', { concurrency: 4, work: (namespace) => makeRoom(deps, recorder, namespace) }),
+    evictions: queueOf('evictions', { concurrency: 4, work: (namespace) => evictKeptJobs(deps, recorder, namespace) }),
     resync: queueOf('resync', { concurrency: 1, work: resync }),
   };
 
-  function look(job: JobSummary): void {
-    const behind = duty.isOn() && recorder.isBehind(job);
-    if (!duty.isOn() || !(job.held || (behind && job.finished && job.recordName !== undefined))) job.object = undefined;
+  function look(job: CachedJob): void {
+    const behind = leader.isLeading() && recorder.isBehind(job);
+    if (!leader.isLeading() || !(job.held || (behind && job.finished && job.recordName !== undefined)))
+      job.object = undefined;
     // Whoever takes over asks the API server for the Jobs that went meanwhile.
-    if (!duty.isOn()) return job.departed && view.jobs.drop(job.uid);
+    if (!leader.isLeading()) return job.departed && view.jobs.drop(job.uid);
     if (job.held || job.untidy) queues.holds.add(job.uid);
     if (behind && isUnderWay(job)) queues.starts.add(job.uid, AFTER_CREATION_MS);
     else if (behind || job.departed || expirer.concerns(job)) queues.jobs.add(job.uid);
@@ -146,13 +147,13 @@ export function createController(deps: ControllerDeps): Controller {
         afterDeparture(before);
       }
       // A quota counts a Job before the Job is stored, so its own change may have come too early.
-      if (after && !before && view.quotaIn(after.namespace)) queues.room.add(after.namespace);
+      if (after && !before && view.quotaIn(after.namespace)) queues.evictions.add(after.namespace);
       if (after && (after.finished !== before?.finished || after.paused !== before.paused))
         wake(topics.job(after.namespace, after.name));
     },
     onRun(after, before) {
       const run = after ?? before;
-      if (!run || !duty.isOn()) return;
+      if (!run || !leader.isLeading()) return;
       if (after?.outcome !== before?.outcome || after?.job.uid !== before?.job.uid)
         wake(topics.version(run.namespace, run.hash));
       // A skip changes a run too: it then stands for another revision, or version.
@@ -166,8 +167,8 @@ export function createController(deps: ControllerDeps): Controller {
       pods.look(namespace);
       for (const job of view.jobs.inNamespace(namespace)) look(job);
     },
-    onQuota: (namespace) => queues.room.add(namespace),
-    onOptOut: (namespace) => duty.sight.lose(namespace),
+    onQuota: (namespace) => queues.evictions.add(namespace),
+    onOptOut: (namespace) => leader.gaps.record(namespace),
     onSignal(resource, object) {
       const namespace = object?.metadata.namespace;
       if (namespace !== undefined && !view.modeOf(namespace)) return;
@@ -184,7 +185,7 @@ export function createController(deps: ControllerDeps): Controller {
     start() {
       deps.waits.onChange(wake);
       view.start(listener);
-      duty.start(() => {
+      leader.start(() => {
         for (const job of [...view.jobs.all()]) look(job);
         pods.look();
         queues.resync.add('all');
@@ -193,7 +194,7 @@ export function createController(deps: ControllerDeps): Controller {
     async stop() {
       view.stop();
       await Promise.all([deps.waits, pods, ...Object.values(queues)].map((queue) => queue.stop()));
-      await Promise.all([duty.stop(), deps.events.drained()]);
+      await Promise.all([leader.stop(), deps.events.drained()]);
     },
   };
 }

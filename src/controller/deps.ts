@@ -11,7 +11,7 @@ import type { ReportDecision } from '../runtime/decisions.js';
 import type { WithLock } from '../runtime/locks.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Metrics } from '../runtime/metrics.js';
-import type { Duty } from './duty.js';
+import type { Leader } from './leader.js';
 import type { Waits } from './waits.js';
 
 /** One replica at a time is on duty. Two at once would do no harm, because every write is a compare-and-swap. */
@@ -19,7 +19,7 @@ export interface ControllerDeps {
   api: KubeApi;
   ownNamespace: string;
   view: View;
-  duty: Duty;
+  leader: Leader;
   ledger: Ledger;
   seen: SeenJobs;
   contexts: ContextReader;

@@ -7,7 +7,7 @@ export interface Gauges {
   gatedPods: () => number;
   oldestGateSeconds: () => number;
   ledgerRuns: () => number;
-  onDuty: () => number;
+  isLeader: () => number;
   stalenessMs: () => Record<string, number>;
   expiryMs: () => Record<string, number>;
 }
@@ -74,13 +74,13 @@ export function createMetrics(): Metrics {
       'Jobs that ran although jobgate would have held or stopped them.',
     ),
     reconcileErrors: counter('jobgate_reconcile_errors_total', 'Controller steps that failed and will be retried.'),
-    watch({ heldJobs, oldestHoldSeconds, gatedPods, oldestGateSeconds, ledgerRuns, onDuty, stalenessMs, expiryMs }) {
+    watch({ heldJobs, oldestHoldSeconds, gatedPods, oldestGateSeconds, ledgerRuns, isLeader, stalenessMs, expiryMs }) {
       gauge('jobgate_held_jobs', 'Jobs that are held.', heldJobs);
       gauge('jobgate_oldest_hold_seconds', 'Age of the oldest held Job that is not suspended.', oldestHoldSeconds);
       gauge('jobgate_gated_pods', 'Pods that wait behind the scheduling gate.', gatedPods);
       gauge('jobgate_oldest_gated_pod_seconds', 'Age of the oldest gated pod.', oldestGateSeconds);
       gauge('jobgate_ledger_runs', 'JobRuns in the ledger.', ledgerRuns);
-      gauge('jobgate_on_duty', "1 on the replica that does the controller's work.", onDuty);
+      gauge('jobgate_on_duty', "1 on the replica that does the controller's work.", isLeader);
       const staleness = 'Time since a watch last heard from the API server.';
       secondsBy('resource', 'jobgate_watch_staleness_seconds', staleness, stalenessMs);
       secondsBy('certificate', 'jobgate_certificate_expiry_timestamp_seconds', 'When a certificate expires.', expiryMs);

@@ -1,6 +1,6 @@
 import { runName, type JobRun } from '../../rules/runs/job-run.js';
 import { EVERY_RUN, type Ledger } from '../ledger/ledger.js';
-import type { RunSummary } from './run-index.js';
+import type { CachedRun } from './run-index.js';
 import type { View } from './view.js';
 
 /**
@@ -18,13 +18,13 @@ export function createIndexedLedger(ledger: Ledger, view: View, isTrusted: () =>
     return run;
   }
 
-  async function read(namespace: string, summaries: readonly RunSummary[], ...more: string[]): Promise<JobRun[]> {
+  async function read(namespace: string, summaries: readonly CachedRun[], ...more: string[]): Promise<JobRun[]> {
     const names = new Set([...summaries.map(({ name }) => name), ...more]);
     return (await Promise.all([...names].map((name) => get(namespace, name)))).filter((run) => run !== undefined);
   }
 
   /** A run that is superseded, and not the last in order, bears on no other. */
-  function stillTelling(runs: readonly RunSummary[]): RunSummary[] {
+  function stillTelling(runs: readonly CachedRun[]): CachedRun[] {
     const last = runs.reduce((most, { sequence }) => Math.max(most, sequence), 0);
     return runs.filter(({ superseded, sequence }) => !superseded || sequence === last);
   }

@@ -5,7 +5,7 @@ import { visit, type KubeApi } from '../client/api.js';
 import { JOBS } from '../client/resources.js';
 import { isOlder } from '../client/watch.js';
 import { informerOf, type Informer } from './informer.js';
-import { summarizeJob, type JobIndex, type JobSummary } from './job-index.js';
+import { summarizeJob, type JobIndex, type CachedJob } from './job-index.js';
 
 export interface JobFeed extends Informer<StoredJob> {
   /** Takes in the Jobs of a namespace that has just opted in, which the watch has been passing over. */
@@ -17,7 +17,7 @@ export interface JobFeedDeps {
   jobs: JobIndex;
   isOptedIn(namespace: string): boolean;
   policiesIn(namespace: string): readonly JobPolicy[];
-  onChange(after: JobSummary | undefined, before: JobSummary | undefined): void;
+  onChange(after: CachedJob | undefined, before: CachedJob | undefined): void;
   onListed?(): void;
 }
 

@@ -11,7 +11,7 @@ import { versionsOf } from '../../rules/runs/job-run.js';
 import { expiryOf, type Expiry } from '../../rules/verdict/expiry.js';
 
 /** What is kept in memory of a Job: enough to know whether it needs a fresh look. */
-export interface JobSummary {
+export interface CachedJob {
   namespace: string;
   name: string;
   uid: string;
@@ -39,7 +39,7 @@ export interface JobSummary {
   departed: StoredJob | undefined;
 }
 
-export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): JobSummary {
+export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): CachedJob {
   const { namespace, name, uid, resourceVersion, creationTimestamp } = job.metadata;
   const plan = planStored(job, policies);
   const { sent, series, settings } = plan;
@@ -72,28 +72,28 @@ export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): Jo
 }
 
 export interface JobIndex {
-  put(job: JobSummary): void;
+  put(job: CachedJob): void;
   drop(uid: string): void;
-  get(uid: string): JobSummary | undefined;
+  get(uid: string): CachedJob | undefined;
   /** The one that exists, of this name. */
-  named(namespace: string, name: string): JobSummary | undefined;
-  inNamespace(namespace: string): Iterable<JobSummary>;
-  all(): Iterable<JobSummary>;
-  held(): Iterable<JobSummary>;
+  named(namespace: string, name: string): CachedJob | undefined;
+  inNamespace(namespace: string): Iterable<CachedJob>;
+  all(): Iterable<CachedJob>;
+  held(): Iterable<CachedJob>;
 }
 
 export function createJobIndex(): JobIndex {
-  const byUid = new Map<string, JobSummary>();
-  const held = new Map<string, JobSummary>();
+  const byUid = new Map<string, CachedJob>();
+  const held = new Map<string, CachedJob>();
   const uidsByName = new Map<string, string>();
-  const byNamespace = new Map<string, Map<string, JobSummary>>();
+  const byNamespace = new Map<string, Map<string, CachedJob>>();
   return {
     put(job) {
       byUid.set(job.uid, job);
       if (!job.departed) uidsByName.set(`${job.namespace}/${job.name}`, job.uid);
       byNamespace.set(
         job.namespace,
-        (byNamespace.get(job.namespace) ?? new Map<string, JobSummary>()).set(job.uid, job),
+        (byNamespace.get(job.namespace) ?? new Map<string, CachedJob>()).set(job.uid, job),
       );
       if (job.held && !job.departed) held.set(job.uid, job);
       else held.delete(job.uid);

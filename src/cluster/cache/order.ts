@@ -2,16 +2,16 @@
 import type { Plan } from '../../rules/plan/plan.js';
 import { objectOf, partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import type { JobIdentity } from '../../rules/runs/job-run.js';
-import type { JobSummary } from './job-index.js';
+import type { CachedJob } from './job-index.js';
 import type { View } from './view.js';
 
-type Place = Pick<JobSummary, 'namespace' | 'series' | 'uid' | 'queuedAtMs'>;
+type Place = Pick<CachedJob, 'namespace' | 'series' | 'uid' | 'queuedAtMs'>;
 
 const order = (a: Place, b: Place): number => a.queuedAtMs - b.queuedAtMs || a.uid.localeCompare(b.uid);
 
 /** The unfinished Job of the series that is next before this one: any that runs, or is held and came earlier. */
-function nextBefore({ jobs }: View, own: Place): JobSummary | undefined {
-  const isAhead = (job: JobSummary): boolean =>
+function nextBefore({ jobs }: View, own: Place): CachedJob | undefined {
+  const isAhead = (job: CachedJob): boolean =>
     job.series === own.series &&
     job.uid !== own.uid &&
     !job.finished &&

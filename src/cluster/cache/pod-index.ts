@@ -1,6 +1,6 @@
 /** The pods that carry the label to wait: those at the gate, and of the others only their siblings and awaited Jobs. */
 import { objectOf, type Prerequisite } from '../../rules/plan/setting-values.js';
-import { gateIndexOf, isGated, siblingKeyOf, wishOf, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
+import { gateIndexOf, isGated, siblingKeyOf, podWaitsIn, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
 import type { PodIdentity } from '../client/pods.js';
 import type { Store } from './informer.js';
 import { createTally } from './tally.js';
@@ -46,12 +46,14 @@ export function summarizePod(pod: StoredPod): GatedPod {
     gateIndex: gateIndexOf(pod),
     siblingKey: siblingKeyOf(namespace, pod),
     workload: workloadOf(pod),
-    prerequisites: wishOf(pod).prerequisites,
+    prerequisites: podWaitsIn(pod).prerequisites,
   };
 }
 
 const jobsAwaitedBy = (pod: StoredPod): string[] =>
-  wishOf(pod).prerequisites.flatMap((one) => (one.kind === 'job' ? `${pod.metadata.namespace}/${objectOf(one)}` : []));
+  podWaitsIn(pod).prerequisites.flatMap((one) =>
+    one.kind === 'job' ? `${pod.metadata.namespace}/${objectOf(one)}` : [],
+  );
 
 export function createPodIndex(nowMs: () => number, listener: () => PodListener): PodIndex {
   const gated = new Map<string, GatedPod>();

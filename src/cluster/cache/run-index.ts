@@ -2,7 +2,7 @@ import { LATE_WITNESS_WINDOW_MS } from '../../rules/runs/installation.js';
 import { lastUsedMs, loopingUntilMs, type JobIdentity, type JobRun, type Outcome } from '../../rules/runs/job-run.js';
 
 /** What is kept in memory of a JobRun: enough to know when to read it, never enough to skip or reject. */
-export interface RunSummary {
+export interface CachedRun {
   namespace: string;
   name: string;
   resourceVersion: string;
@@ -21,30 +21,30 @@ export interface RunSummary {
   awaitsUntilMs: number;
 }
 
-interface Shelf {
+interface NamespaceRuns {
   namespace: string;
-  byName: Map<string, RunSummary>;
-  bySeries: Map<string, RunSummary[]>;
-  byHash: Map<string, RunSummary[]>;
+  byName: Map<string, CachedRun>;
+  bySeries: Map<string, CachedRun[]>;
+  byHash: Map<string, CachedRun[]>;
 }
 
 export interface RunIndex {
-  put(run: JobRun): { before: RunSummary | undefined; after: RunSummary };
-  drop(namespace: string, name: string): RunSummary | undefined;
-  get(namespace: string, name: string): RunSummary | undefined;
-  ofSeries(namespace: string, series: string): readonly RunSummary[];
-  withHash(namespace: string, hash: string): readonly RunSummary[];
-  inNamespace(namespace: string): Iterable<RunSummary>;
+  put(run: JobRun): { before: CachedRun | undefined; after: CachedRun };
+  drop(namespace: string, name: string): CachedRun | undefined;
+  get(namespace: string, name: string): CachedRun | undefined;
+  ofSeries(namespace: string, series: string): readonly CachedRun[];
+  withHash(namespace: string, hash: string): readonly CachedRun[];
+  inNamespace(namespace: string): Iterable<CachedRun>;
   countIn(namespace: string): number;
   namespaces(): string[];
-  allSeries(): Iterable<readonly RunSummary[]>;
+  allSeries(): Iterable<readonly CachedRun[]>;
 }
 
 /** The Job that holds the claim, while the run is under way. */
-export const claimantOf = ({ outcome, job }: RunSummary): JobIdentity | undefined =>
+export const claimantOf = ({ outcome, job }: CachedRun): JobIdentity | undefined =>
   outcome === 'Running' ? job : undefined;
 
-function summarize(run: JobRun, namespace: string): RunSummary {
+function summarize(run: JobRun, namespace: string): CachedRun {
   const { series, versionHash, outcome, sequence, superseded, job, forgetWith, context, finishedAt } = run.spec;
   const awaits = context?.awaitsWitnesses && outcome === 'Complete' && finishedAt;
   return {
@@ -66,23 +66,23 @@ function summarize(run: JobRun, namespace: string): RunSummary {
   };
 }
 
-function unfile(groups: Map<string, RunSummary[]>, key: string, run: RunSummary): void {
+function unfile(groups: Map<string, CachedRun[]>, key: string, run: CachedRun): void {
   const others = groups.get(key)?.filter((other) => other !== run) ?? [];
   if (others.length > 0) groups.set(key, others);
   else groups.delete(key);
 }
 
 export function createRunIndex(): RunIndex {
-  const shelves = new Map<string, Shelf>();
+  const byNamespace = new Map<string, NamespaceRuns>();
 
-  function drop(namespace: string, name: string): RunSummary | undefined {
-    const shelf = shelves.get(namespace);
-    const run = shelf?.byName.get(name);
-    if (!shelf || !run) return undefined;
-    shelf.byName.delete(name);
-    unfile(shelf.bySeries, run.series, run);
-    unfile(shelf.byHash, run.hash, run);
-    if (shelf.byName.size === 0) shelves.delete(namespace);
+  function drop(namespace: string, name: string): CachedRun | undefined {
+    const runs = byNamespace.get(namespace);
+    const run = runs?.byName.get(name);
+    if (!runs || !run) return undefined;
+    runs.byName.delete(name);
+    unfile(runs.bySeries, run.series, run);
+    unfile(runs.byHash, run.hash, run);
+    if (runs.byName.size === 0) byNamespace.delete(namespace);
     return run;
   }
 
@@ -91,27 +91,27 @@ export function createRunIndex(): RunIndex {
     put(run) {
       const { namespace, name } = run.metadata;
       const before = drop(namespace, name);
-      const shelf: Shelf = shelves.get(namespace) ?? {
+      const runs: NamespaceRuns = byNamespace.get(namespace) ?? {
         namespace,
         byName: new Map(),
         bySeries: new Map(),
         byHash: new Map(),
       };
-      const after = summarize(run, shelf.namespace);
-      shelves.set(namespace, shelf);
-      shelf.byName.set(name, after);
-      shelf.bySeries.set(after.series, (shelf.bySeries.get(after.series) ?? []).concat(after));
-      shelf.byHash.set(after.hash, (shelf.byHash.get(after.hash) ?? []).concat(after));
+      const after = summarize(run, runs.namespace);
+      byNamespace.set(namespace, runs);
+      runs.byName.set(name, after);
+      runs.bySeries.set(after.series, (runs.bySeries.get(after.series) ?? []).concat(after));
+      runs.byHash.set(after.hash, (runs.byHash.get(after.hash) ?? []).concat(after));
       return { before, after };
     },
-    get: (namespace, name) => shelves.get(namespace)?.byName.get(name),
-    ofSeries: (namespace, series) => shelves.get(namespace)?.bySeries.get(series) ?? [],
-    withHash: (namespace, hash) => shelves.get(namespace)?.byHash.get(hash) ?? [],
-    inNamespace: (namespace) => shelves.get(namespace)?.byName.values() ?? [],
-    countIn: (namespace) => shelves.get(namespace)?.byName.size ?? 0,
-    namespaces: () => [...shelves.keys()],
+    get: (namespace, name) => byNamespace.get(namespace)?.byName.get(name),
+    ofSeries: (namespace, series) => byNamespace.get(namespace)?.bySeries.get(series) ?? [],
+    withHash: (namespace, hash) => byNamespace.get(namespace)?.byHash.get(hash) ?? [],
+    inNamespace: (namespace) => byNamespace.get(namespace)?.byName.values() ?? [],
+    countIn: (namespace) => byNamespace.get(namespace)?.byName.size ?? 0,
+    namespaces: () => [...byNamespace.keys()],
     *allSeries() {
-      for (const shelf of shelves.values()) yield* shelf.bySeries.values();
+      for (const runs of byNamespace.values()) yield* runs.bySeries.values();
     },
   };
 }

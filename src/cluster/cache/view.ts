@@ -23,15 +23,15 @@ import {
 import { isOlder, startWatch, type Watch } from '../client/watch.js';
 import { byName, informerOf, type Store } from './informer.js';
 import { createJobFeed } from './job-feed.js';
-import { createJobIndex, type JobIndex, type JobSummary } from './job-index.js';
+import { createJobIndex, type JobIndex, type CachedJob } from './job-index.js';
 import { createPodIndex, type PodIndex, type PodListener } from './pod-index.js';
 import { createQuotaStore, type JobQuota } from './quotas.js';
-import { createRunIndex, type RunIndex, type RunSummary } from './run-index.js';
+import { createRunIndex, type RunIndex, type CachedRun } from './run-index.js';
 import { createSignals } from './signals.js';
 
 export interface ViewListener {
-  onJob(after: JobSummary | undefined, before: JobSummary | undefined): void;
-  onRun(after: RunSummary | undefined, before: RunSummary | undefined): void;
+  onJob(after: CachedJob | undefined, before: CachedJob | undefined): void;
+  onRun(after: CachedRun | undefined, before: CachedRun | undefined): void;
   /** Its mode or its policies changed. */
   onNamespace(namespace: string): void;
   onOptOut(namespace: string): void;
@@ -71,7 +71,7 @@ export interface View {
   learnOfJob(job: StoredJob): void;
   learnOfDeletion(job: StoredJob): void;
   learnOfRun(run: JobRun): void;
-  learnOfRunGone(run: RunSummary): void;
+  learnOfRunGone(run: CachedRun): void;
   watches: Partial<Record<Watched, Watch>>;
   start(listener: ViewListener): void;
   stop(): void;

@@ -7,7 +7,7 @@ import { formatSetting, SYNTAX, type Settings } from '../../rules/plan/setting-v
 import type { Sign } from '../../rules/plan/signs/sign.js';
 import { withSigns } from '../shared/signs.js';
 import { noiseIn, suffixOf, type Noise } from './noise.js';
-import type { Subject } from './subject.js';
+import type { AdvisedJob } from './subject.js';
 
 export interface Recommendation {
   setting: 'run' | 'series' | 'ignore-fields';
@@ -99,7 +99,7 @@ function aboutName({ sent, settings, sources, origin }: Plan): Pick<Advice, 'noi
   };
 }
 
-function tuning(plan: Plan, { repairSigns, objects }: Subject): Pick<Advice, 'noise' | 'recommendations'> {
+function tuning(plan: Plan, { repairSigns, objects }: AdvisedJob): Pick<Advice, 'noise' | 'recommendations'> {
   if (whyLeftAlone(plan) || runsEveryTime(plan) || plan.settings.run === 'never')
     return { noise: [], recommendations: [] };
   const run = runToSet(plan, repairSigns);
@@ -130,7 +130,7 @@ function notesOn(plan: Plan, repairSigns: Sign[]): string[] {
   ];
 }
 
-export function adviceOn(subject: Subject, detectRepairs: boolean): Advice {
+export function adviceOn(subject: AdvisedJob, detectRepairs: boolean): Advice {
   const { namespace, source, repairSigns } = subject;
   const plan = withSigns(subject.plan, detectRepairs && mayBeRepair(subject.plan) ? repairSigns : []);
   const { sent, origin, settings, signs, errors } = plan;

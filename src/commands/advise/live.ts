@@ -23,7 +23,7 @@ import type { Cluster } from '../shared/connect.js';
 import { describeMode, findMode, findOwnNamespace } from '../shared/installation.js';
 import { readReleaseHooks, type ReleaseHooks } from '../shared/release-hooks.js';
 import { selectingNone } from '../shared/unmatched.js';
-import type { Subject, Survey } from './subject.js';
+import type { AdvisedJob, Survey } from './subject.js';
 
 type Look = (plan: Plan, from?: ReleaseHooks) => Promise<Sign[]>;
 
@@ -68,7 +68,7 @@ export async function surveyNamespace({ api, namespace }: Cluster, ownNamespaceF
   ]);
 
   const look = createLook(api, namespace);
-  const subjects: Subject[] = [];
+  const subjects: AdvisedJob[] = [];
   async function add(plan: Plan, source: string, from?: ReleaseHooks): Promise<void> {
     subjects.push({ plan, namespace, source, repairSigns: await look(plan, from), objects: [] });
   }

@@ -3,7 +3,7 @@ import type { KubeObject } from '../../rules/job/job.js';
 import { WAIT_FOR_ANNOTATION, WAIT_LABEL } from '../../rules/job/names.js';
 import { show } from '../../rules/job/text.js';
 import { objectOf } from '../../rules/plan/setting-values.js';
-import { wishOf, type Pod } from '../../rules/pods/pod.js';
+import { podWaitsIn, type Pod } from '../../rules/pods/pod.js';
 
 type Workload = KubeObject & { spec?: { template?: Partial<Pod> } };
 
@@ -15,7 +15,7 @@ function mistakeIn(pod: Pod): string | undefined {
   const { labels, annotations } = pod.metadata;
   if (annotations?.[WAIT_FOR_ANNOTATION] !== undefined && labels?.[WAIT_LABEL] !== 'true')
     return `${WAIT_FOR_ANNOTATION} has no effect on a pod without the label ${WAIT_LABEL}: "true"`;
-  return wishOf(pod).problem;
+  return podWaitsIn(pod).problem;
 }
 
 /** `mistakes` are certain. A Job that is not in the input may come with another release, so `doubts` are not. */
@@ -29,7 +29,7 @@ export function podWaitsOf(workloads: Workload[], jobNames: string[]): { mistake
       return mistake ? about(workload, mistake) : [];
     }),
     doubts: workloads.flatMap((workload) =>
-      wishOf(templateOf(workload))
+      podWaitsIn(templateOf(workload))
         .prerequisites.filter((one) => one.kind === 'job' && !known.has(objectOf(one)))
         .map((one) =>
           about(workload, `its pods wait, with no timeout, for ${show(objectOf(one))}, which is not in the input`),

@@ -8,10 +8,10 @@ import type { Sign } from '../../rules/plan/signs/sign.js';
 import { repairSigns } from '../../rules/plan/signs/signs.js';
 import { DEFAULT_CONFIG } from '../../runtime/config.js';
 import { UserError } from '../../runtime/errors.js';
-import { planOfInput, readObjects, type Input } from '../shared/input.js';
+import { planOfInput, readObjects, type InputFile } from '../shared/input.js';
 import { selectingNone } from '../shared/unmatched.js';
 import { podWaitsOf } from './pod-waits.js';
-import type { Subject, Survey } from './subject.js';
+import type { AdvisedJob, Survey } from './subject.js';
 
 /** Every cluster has these ClusterRoles. All that matters of each is whether it writes. */
 const BUILT_IN_ROLES = new Map<string, V1Role['rules']>([
@@ -63,9 +63,12 @@ function namespaceImplied(job: Job, objects: KubeObject[]): string {
   return bound?.namespace || 'default';
 }
 
-export async function surveyStream(inputs: Input[], options: { namespace?: string; sender?: Sender }): Promise<Survey> {
+export async function surveyStream(
+  inputs: InputFile[],
+  options: { namespace?: string; sender?: Sender },
+): Promise<Survey> {
   const objects = await readObjects(inputs);
-  const subjects: Subject[] = [];
+  const subjects: AdvisedJob[] = [];
   for (const { name: source, jobs } of inputs) {
     for (const entry of jobs) {
       const plan = planOfInput(entry, [], options.sender);

@@ -4,7 +4,7 @@ import type { JobPolicy } from '../../rules/plan/policy.js';
 import type { Sign } from '../../rules/plan/signs/sign.js';
 
 /** A Job to advise on, and what its surroundings show. */
-export interface Subject {
+export interface AdvisedJob {
   plan: Plan;
   namespace?: string;
   /** A file, `cluster`, or a Helm release. */
@@ -16,7 +16,7 @@ export interface Subject {
 }
 
 export interface Survey {
-  subjects: Subject[];
+  subjects: AdvisedJob[];
   /** The policies that select none of the Jobs. */
   unmatched: JobPolicy[];
   /** The chart value `defaults.detectRepairs`. */

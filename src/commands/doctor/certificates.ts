@@ -3,7 +3,7 @@ import { CONFIGURATION_RESOURCES, findConfiguration, isMounted, type Webhook } f
 import { timestamp } from '../../rules/job/job.js';
 import { CA_SECRET } from '../../rules/job/names.js';
 import { certificatesIn } from '../../tls/pem.js';
-import { failed, inspectServer, orOk, restoreChart, warning, type Check } from './check.js';
+import { failed, inspectServer, orOk, restoreChart, warning, type Diagnostic } from './check.js';
 
 const EXPIRY_WARNING_MS = 14 * 86_400_000;
 
@@ -13,7 +13,7 @@ function expiryMsOf({ clientConfig }: Webhook): number {
   return Math.max(...certificates.map((pem) => Date.parse(new X509Certificate(pem).validTo)));
 }
 
-export const checkCertificates: Check = async (subject) => {
+export const checkCertificates: Diagnostic = async (subject) => {
   const found = await Promise.all(CONFIGURATION_RESOURCES.map((resource) => findConfiguration(subject.api, resource)));
   const configurations = found.filter((configuration) => configuration !== undefined);
   const webhooks = configurations.flatMap((configuration) => configuration.webhooks ?? []);

@@ -7,7 +7,7 @@ import { readConfig } from '../../cluster/self/own-state.js';
 import { CA_SECRET, CONFIG_MAP, KEYS_SECRET, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
 import { listOf } from '../../rules/job/text.js';
 import type { Config } from '../../runtime/config.js';
-import { failed, orOk, restoreChart, type Check, type Finding } from './check.js';
+import { failed, orOk, restoreChart, type Diagnostic, type Finding } from './check.js';
 
 const CRD_NAMES = ['jobruns.jobgate.dev', 'jobpolicies.jobgate.dev'];
 const POLICY_NAMES = ['jobgate-confine', 'jobgate-ttl-guard'];
@@ -19,7 +19,7 @@ const POLICY_RESOURCES: Resource[] = [
   { root, kind: 'ValidatingAdmissionPolicyBinding', plural: 'validatingadmissionpolicybindings' },
 ];
 
-export const checkCrds: Check = async (subject) => {
+export const checkCrds: Diagnostic = async (subject) => {
   const problems: Finding[] = [];
   for (const name of CRD_NAMES) {
     const state = crdFault(await findCrd(subject.api, name));
@@ -33,7 +33,7 @@ export const checkCrds: Check = async (subject) => {
   return orOk(problems, `${CRD_NAMES.join(' and ')} are established`);
 };
 
-export const checkPolicies: Check = async (subject) => {
+export const checkPolicies: Diagnostic = async (subject) => {
   const problems: Finding[] = [];
   for (const name of POLICY_NAMES) {
     for (const resource of POLICY_RESOURCES) {
@@ -97,7 +97,7 @@ function describe({ verb, resource, subresource, name, namespace }: Action): str
   return `${verb} ${[resource, subresource, name].filter(Boolean).join('/')}${namespace ? ` in ${namespace}` : ''}`;
 }
 
-export const checkRbac: Check = async (subject) => {
+export const checkRbac: Diagnostic = async (subject) => {
   const { api, ownNamespace: namespace } = subject;
   const account = `ServiceAccount ${namespace}/${ACCOUNT}`;
   const remedy = `${restoreChart(subject)}. If it is in another namespace, pass --jobgate-namespace`;

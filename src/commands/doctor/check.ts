@@ -15,7 +15,7 @@ export interface Subject {
   nowMs: number;
 }
 
-export type Check = (subject: Subject) => Promise<Finding[]>;
+export type Diagnostic = (subject: Subject) => Promise<Finding[]>;
 
 export const failed = (message: string, remedy: string): Finding => ({ status: 'failed', message, remedy });
 export const warning = (message: string, remedy: string): Finding => ({ status: 'warning', message, remedy });

@@ -12,7 +12,7 @@ import { findOwnNamespace } from '../shared/installation.js';
 import { outputOption, printData, printTable, type Io } from '../shared/output.js';
 import { checkCertificates } from './certificates.js';
 import { checkCrds, checkPolicies, checkRbac } from './chart.js';
-import { failed, unchecked, type Check, type Finding, type Subject } from './check.js';
+import { failed, unchecked, type Diagnostic, type Finding, type Subject } from './check.js';
 import { checkJobPolicies } from './job-policies.js';
 import { checkAdmission, checkHolds } from './jobs.js';
 import { checkNamespaces } from './namespaces.js';
@@ -20,7 +20,7 @@ import { checkPods } from './pods.js';
 import { checkWebhooks } from './webhooks.js';
 
 /** Causes come before their effects. Scripts read these names. */
-const CHECKS: Record<string, Check> = {
+const CHECKS: Record<string, Diagnostic> = {
   crds: checkCrds,
   webhooks: checkWebhooks,
   policies: checkPolicies,
@@ -33,7 +33,7 @@ const CHECKS: Record<string, Check> = {
   admission: checkAdmission,
 };
 
-async function findingsOf(check: Check, subject: Subject): Promise<Finding[]> {
+async function findingsOf(check: Diagnostic, subject: Subject): Promise<Finding[]> {
   try {
     return await check(subject);
   } catch (error) {

@@ -5,7 +5,7 @@ import type { JobPolicy } from '../../rules/plan/policy.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { readReleaseHooks } from '../shared/release-hooks.js';
 import { describeUnmatched, selectingNone, UNMATCHED_REMEDY } from '../shared/unmatched.js';
-import { orOk, unchecked, warning, type Check, type Finding, type Subject } from './check.js';
+import { orOk, unchecked, warning, type Diagnostic, type Finding, type Subject } from './check.js';
 
 async function unmatchedIn({ api }: Subject, namespace: string, policies: JobPolicy[]): Promise<Finding[]> {
   const [jobs, runs] = await Promise.all([
@@ -23,7 +23,7 @@ async function unmatchedIn({ api }: Subject, namespace: string, policies: JobPol
   );
 }
 
-export const checkJobPolicies: Check = async (subject) => {
+export const checkJobPolicies: Diagnostic = async (subject) => {
   const { api, namespace } = subject;
   // A missing CRD is another check's to report.
   const policies = (await tolerating([404], list<JobPolicy>(api, { resource: JOB_POLICIES, namespace }))) ?? [];

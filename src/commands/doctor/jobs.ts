@@ -8,7 +8,7 @@ import { HELD_LABEL, REASON_ANNOTATION } from '../../rules/job/names.js';
 import { planStored } from '../../rules/plan/plan.js';
 import { asSent, heldParallelismOf, isHeld, readStamp } from '../../rules/plan/stamp.js';
 import { formatDuration } from '../shared/duration.js';
-import { failed, inspectServer, orOk, warning, type Check, type Finding, type Subject } from './check.js';
+import { failed, inspectServer, orOk, warning, type Diagnostic, type Finding, type Subject } from './check.js';
 import { namesIn, readNamespaces } from './namespaces.js';
 
 /** Several times what a server that cannot reach its ledger takes to give up. */
@@ -55,7 +55,7 @@ async function stuckHold(subject: Subject, job: StoredJob): Promise<Finding[]> {
   return [failed(message, `${inspectServer(subject)}. To run the Job unchecked: ${release}`)];
 }
 
-export const checkHolds: Check = async (subject) => {
+export const checkHolds: Diagnostic = async (subject) => {
   const { api, namespace } = subject;
   const labelled = await list<StoredJob>(api, { resource: JOBS, namespace, labelSelector: HELD_LABEL });
   const held = labelled.filter((job) => isHeld(job) && !isDecided(job) && !isPaused(asSent(job)));
@@ -64,7 +64,7 @@ export const checkHolds: Check = async (subject) => {
   return orOk(problems, held.length > 0 ? `${held.length} held, and none stuck` : 'no Job is held');
 };
 
-export const checkAdmission: Check = async (subject) => {
+export const checkAdmission: Diagnostic = async (subject) => {
   const [namespace] = namesIn('enforce', await readNamespaces(subject), subject);
   if (namespace === undefined) {
     return [

@@ -4,7 +4,7 @@ import { NAMESPACES } from '../../cluster/client/resources.js';
 import type { KubeObject } from '../../rules/job/job.js';
 import { MODE_LABEL, PREFIX, type Mode } from '../../rules/job/names.js';
 import { listOf, nearest, quote } from '../../rules/job/text.js';
-import { failed, warning, type Check, type Finding, type Subject } from './check.js';
+import { failed, warning, type Diagnostic, type Finding, type Subject } from './check.js';
 
 const MODES: Mode[] = ['enforce', 'audit'];
 
@@ -39,7 +39,7 @@ function mistakesIn(namespace: KubeObject, ownNamespace: string): Finding[] {
   return [warning(`the ${what} of namespace ${name} has no effect`, optIn(name, nearest(stray[1], MODES)))];
 }
 
-export const checkNamespaces: Check = async (subject) => {
+export const checkNamespaces: Diagnostic = async (subject) => {
   const namespaces = await readNamespaces(subject);
   const { namespace: only, ownNamespace } = subject;
   if (only && namespaces.length === 0) return [failed(`there is no namespace ${only}`, 'Check -n')];

@@ -6,7 +6,7 @@ import { siblingKeyOf, type StoredPod } from '../../rules/pods/pod.js';
 import { createChains, drawChain, linksIn } from '../shared/chain.js';
 import { formatDuration } from '../shared/duration.js';
 import { findMode } from '../shared/installation.js';
-import { failed, inspectServer, orOk, warning, type Check, type Finding, type Subject } from './check.js';
+import { failed, inspectServer, orOk, warning, type Diagnostic, type Finding, type Subject } from './check.js';
 
 /** Several times what a replica takes to come on duty. */
 const STUCK_MS = 60_000;
@@ -34,7 +34,7 @@ async function findingsOn(subject: Subject, pod: StoredPod): Promise<Finding[]> 
   return isTroubled ? [warning(waiting, `Mend what it waits for, or roll back: ${explain}`)] : [];
 }
 
-export const checkPods: Check = async (subject) => {
+export const checkPods: Diagnostic = async (subject) => {
   const gated = await listGatedPods(subject.api, subject.namespace);
   // Siblings wait for the same things, so the oldest speaks for them.
   const newestFirst = gated.toSorted((a, b) =>

@@ -18,7 +18,7 @@ import {
   orOk,
   restoreChart,
   unchecked,
-  type Check,
+  type Diagnostic,
   type Finding,
   type Subject,
 } from './check.js';
@@ -56,7 +56,7 @@ async function checkTrustedEntries(subject: Subject, webhooks: Webhook[]): Promi
   return problems;
 }
 
-export const checkWebhooks: Check = async (subject) => {
+export const checkWebhooks: Diagnostic = async (subject) => {
   const problems: Finding[] = [];
   for (const { resource, entries } of EXPECTED) {
     const configuration = await findConfiguration(subject.api, resource);

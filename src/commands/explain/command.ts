@@ -35,8 +35,8 @@ async function explainOnline(
   for (const entry of entries) {
     const namespace = entry.job.metadata.namespace || cluster.namespace;
     const stored = await readPolicies(cluster.api, namespace);
-    const company = { policies: policiesOfInput(entry, stored), objects };
-    items.push(await explainJob(namespace, planOfInput(entry, stored, options.sender), company));
+    const manifests = { policies: policiesOfInput(entry, stored), objects };
+    items.push(await explainJob(namespace, planOfInput(entry, stored, options.sender), manifests));
   }
   return items;
 }

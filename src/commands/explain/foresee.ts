@@ -8,7 +8,7 @@ import { missingPrerequisites } from '../../cluster/evidence/awaited/prerequisit
 import { createClusterLedger } from '../../cluster/ledger/ledger.js';
 import { readKeys } from '../../cluster/self/keys.js';
 import { readConfig } from '../../cluster/self/own-state.js';
-import { findSightMap, sightIn, unseenUntil } from '../../cluster/self/sight.js';
+import { findGapsConfigMap, gapsIn, unseenUntil } from '../../cluster/self/gaps.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
 import type { KubeObject } from '../../rules/job/job.js';
 import { KEYS_SECRET } from '../../rules/job/names.js';
@@ -39,13 +39,13 @@ export interface Foresight {
 }
 
 /** What is sent along with a Job. */
-export interface Company {
+export interface Manifests {
   /** Those in force once it is sent. */
   policies: readonly JobPolicy[];
   objects: KubeObject[];
 }
 
-export type Foresee = (namespace: string, plan: Plan, company: Company) => Promise<Foresight>;
+export type Foresee = (namespace: string, plan: Plan, manifests: Manifests) => Promise<Foresight>;
 
 /** What the server can see and the user cannot, in words. */
 interface Hidden {
@@ -145,7 +145,7 @@ export async function createForesee(api: KubeApi, ownNamespace: string): Promise
   const [keys, config, unseen] = await Promise.all([
     unlessForbidden(readKeys(api, ownNamespace)),
     tolerating([403], readConfig(api, ownNamespace)),
-    tolerating([403], findSightMap(api, ownNamespace)).then(sightIn),
+    tolerating([403], findGapsConfigMap(api, ownNamespace)).then(gapsIn),
   ]);
   const secret = `Secret ${ownNamespace}/${KEYS_SECRET}`;
   const digester = typeof keys === 'object' ? keys.digester : undefined;

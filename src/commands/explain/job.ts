@@ -20,9 +20,9 @@ import type { Cluster } from '../shared/connect.js';
 import { describeMode, findMode, findOwnNamespace, isUninstalled } from '../shared/installation.js';
 import { summaryOf } from '../shared/run-summary.js';
 import { settingsOf, type Explanation, type Forecast } from './explanation.js';
-import { createForesee, type Company, type Foresight } from './foresee.js';
+import { createForesee, type Manifests, type Foresight } from './foresee.js';
 
-export type Explain = (namespace: string, plan: Plan, company: Company) => Promise<Explanation>;
+export type Explain = (namespace: string, plan: Plan, manifests: Manifests) => Promise<Explanation>;
 
 /** Its verdict is absent unless the manifest alone settles it. */
 export function explainPlan(namespace: string | undefined, plan: Plan): Explanation {
@@ -77,12 +77,12 @@ export async function createExplain(cluster: Cluster, ownNamespaceFlag: string |
   const ownNamespace = await findOwnNamespace(api, ownNamespaceFlag);
   const [foresee, uninstalled] = await Promise.all([createForesee(api, ownNamespace), isUninstalled(api)]);
 
-  return async (namespace, plan, company) => {
+  return async (namespace, plan, manifests) => {
     let item = explainPlan(namespace, plan);
     const mode = await findMode(api, namespace, ownNamespace);
     if (item.hash === null) return { ...item, mode };
     if (!item.verdict) {
-      const foresight = await foresee(namespace, plan, company);
+      const foresight = await foresee(namespace, plan, manifests);
       const { lastRun, differences } = foresight;
       const { verdict, notes } = await besideNamesake(cluster, namespace, foresight);
       const { name } = item;

@@ -3,7 +3,7 @@ import { find } from '../../cluster/client/api.js';
 import { PODS } from '../../cluster/client/resources.js';
 import { WAIT_LABEL } from '../../rules/job/names.js';
 import { show } from '../../rules/job/text.js';
-import { isGated, wishOf, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
+import { isGated, podWaitsIn, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
 import { UserError } from '../../runtime/errors.js';
 import { chainRows, createChains, type Link } from '../shared/chain.js';
 import type { Cluster } from '../shared/connect.js';
@@ -29,7 +29,7 @@ export async function explainPod({ api, namespace }: Cluster, name: string, flag
   const gated = isGated(pod);
   const waitsFor = gated ? await (await createChains(api, namespace, ownNamespace)).ofPod(pod) : [];
   const notes = [
-    wishOf(pod).problem,
+    podWaitsIn(pod).problem,
     pod.metadata.labels?.[WAIT_LABEL] !== 'true' && `it does not have the label ${WAIT_LABEL}=true`,
     mode !== 'enforce' && describeMode(mode, namespace),
     gated && waitsFor.length === 0 && 'nothing is missing. If the gate stays on, run jobgate doctor',

@@ -21,7 +21,7 @@ import {
   nameOf,
   recordAll,
   whyNoRecord,
-  type Entry,
+  type RunToRecord,
   type Omission,
   type Recording,
   type RecordOptions,
@@ -105,7 +105,7 @@ async function entryOf(
   namespace: string,
   { plan: written, ran }: Candidate,
   policies: JobPolicy[],
-): Promise<Entry | string> {
+): Promise<RunToRecord | string> {
   const reason = whyNoRecord(written);
   if (reason !== undefined || typeof ran === 'string') return reason ?? (ran as string);
   const plan = await withRevisionStem(atRest(recording.releases), namespace, written, policies);
@@ -136,7 +136,7 @@ export async function adopt({ api, namespace, helmStorage }: Cluster, options: A
     throw new UserError(`found no release ${show(options.release)} in ${namespace}. Check -n, or leave out --release`);
 
   const recording = createRecording(api);
-  const entries: Entry[] = [];
+  const entries: RunToRecord[] = [];
   const omitted = (await Promise.all(releases.map((release) => goneFrom(release, jobs)))).flat();
   for (const candidate of [...releases.flatMap((release) => hooksOf(release, jobs, policies)), ...ordinary]) {
     const entry = await entryOf(recording, namespace, candidate, policies);

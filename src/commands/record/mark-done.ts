@@ -10,7 +10,14 @@ import { inNextRevision } from '../explain/release.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster } from '../shared/connect.js';
 import { nameOf, planOfInput, policiesOfInput, readInputs, type InputJob } from '../shared/input.js';
 import { outputOption, type Io } from '../shared/output.js';
-import { createRecording, recordAll, whyNoRecord, type Entry, type Omission, type RecordOptions } from './record.js';
+import {
+  createRecording,
+  recordAll,
+  whyNoRecord,
+  type RunToRecord,
+  type Omission,
+  type RecordOptions,
+} from './record.js';
 
 interface MarkOptions extends RecordOptions {
   sender?: Sender;
@@ -30,7 +37,7 @@ function withoutIdentity({ sent: { status, ...sent }, ...plan }: Plan): Plan {
 export async function markDone(cluster: Cluster, jobs: InputJob[], options: MarkOptions, io: Io): Promise<void> {
   const { api } = cluster;
   const recording = createRecording(api);
-  const entries: Entry[] = [];
+  const entries: RunToRecord[] = [];
   const omitted: Omission[] = [];
   for (const input of jobs) {
     const namespace = input.job.metadata.namespace || cluster.namespace;

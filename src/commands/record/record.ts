@@ -27,7 +27,7 @@ export interface Recording {
   read(namespace: string, plan: Plan): Promise<Reading>;
 }
 
-export interface Entry {
+export interface RunToRecord {
   namespace: string;
   plan: Plan;
   reading: Reading;
@@ -77,7 +77,13 @@ async function checkRight(api: KubeApi, namespace: string, user: string): Promis
 }
 
 /** Resolves to the run, or to why there is none. */
-async function write(ledger: Ledger, entry: Entry, how: How, user: string, dryRun: boolean): Promise<JobRun | string> {
+async function write(
+  ledger: Ledger,
+  entry: RunToRecord,
+  how: How,
+  user: string,
+  dryRun: boolean,
+): Promise<JobRun | string> {
   const { namespace, plan, reading, startedAt, finishedAt } = entry;
   const runs = await ledger.ofSeries(namespace, plan.series);
   const obstacle = entry.obstacle(runs);
@@ -113,7 +119,7 @@ async function write(ledger: Ledger, entry: Entry, how: How, user: string, dryRu
 export async function recordAll(
   api: KubeApi,
   how: How,
-  { entries, omitted }: { entries: Entry[]; omitted: Omission[] },
+  { entries, omitted }: { entries: RunToRecord[]; omitted: Omission[] },
   { dryRun = false, output }: RecordOptions,
   io: Io,
 ): Promise<void> {

@@ -7,7 +7,7 @@ import { describeFailure } from '../shared/attempts.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from '../shared/connect.js';
 import { outputOption, printData, printLines, type Io } from '../shared/output.js';
 import { summaryOf } from '../shared/run-summary.js';
-import { follow, type Ending } from './follow.js';
+import { follow, type RerunResult } from './follow.js';
 import { preflight } from './preflight.js';
 import { findSource } from './source.js';
 import { start } from './start.js';
@@ -19,7 +19,7 @@ interface RerunOptions extends ClusterOptions {
   timeout?: number;
 }
 
-const ENDINGS: Record<Ending['outcome'], { words: string; exitCode: number }> = {
+const ENDINGS: Record<RerunResult['outcome'], { words: string; exitCode: number }> = {
   Complete: { words: 'completed', exitCode: 0 },
   Failed: { words: 'failed', exitCode: 4 },
   NotRun: { words: 'ended without a pod', exitCode: 4 },

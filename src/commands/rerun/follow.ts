@@ -7,12 +7,12 @@ import type { StoredJob } from '../../rules/job/job.js';
 import { REASON_ANNOTATION } from '../../rules/job/names.js';
 import { endingOf, outcomeOf } from '../../rules/job/state.js';
 import { isHeld, readStamp } from '../../rules/plan/stamp.js';
-import { failureOf, type Attempt, type Failure, type Pod } from '../../rules/runs/attempts.js';
+import { failureOf, type Attempt, type Failure, type PodWithStatus } from '../../rules/runs/attempts.js';
 import { attemptsOf, type JobRun } from '../../rules/runs/job-run.js';
 
 type Outcome = Attempt['outcome'];
 
-export interface Ending {
+export interface RerunResult {
   /** `NotRun`: jobgate ended it without a pod. */
   outcome: Outcome | 'NotRun';
   failure?: Failure;
@@ -23,8 +23,8 @@ const POLL_MS = 500;
 /** For the server to write the outcome. */
 const RECORD_WAIT_MS = 10_000;
 
-async function podsIfAllowed(api: KubeApi, job: StoredJob): Promise<Pod[]> {
-  return (await tolerating([403], podsOf<Pod>(api, job))) ?? [];
+async function podsIfAllowed(api: KubeApi, job: StoredJob): Promise<PodWithStatus[]> {
+  return (await tolerating([403], podsOf<PodWithStatus>(api, job))) ?? [];
 }
 
 async function progressOf(api: KubeApi, job: StoredJob): Promise<string> {
@@ -46,7 +46,7 @@ async function recordOf(api: KubeApi, job: StoredJob): Promise<JobRun | undefine
   }
 }
 
-async function endingAt(api: KubeApi, job: StoredJob, outcome: Outcome): Promise<Ending> {
+async function endingAt(api: KubeApi, job: StoredJob, outcome: Outcome): Promise<RerunResult> {
   const idle = endingOf(job);
   if (idle) return { outcome: 'NotRun', failure: { reason: idle.reason, message: idle.message } };
   const failure = outcome === 'Failed' ? failureOf(job, await podsIfAllowed(api, job), true) : undefined;
@@ -59,7 +59,7 @@ export async function follow(
   created: StoredJob,
   untilMs: number,
   tell: (progress: string) => Promise<void>,
-): Promise<Ending> {
+): Promise<RerunResult> {
   for (let told = ''; Date.now() < untilMs; await sleep(POLL_MS)) {
     const job = await refetchJob(api, created.metadata);
     if (!job) {

@@ -15,14 +15,14 @@ import type { RoleBinding } from '../../rules/plan/signs/grants.js';
 import { UserError } from '../../runtime/errors.js';
 import { ClusterError, type Cluster } from '../shared/connect.js';
 import { readReleaseHooks, refuseIfBusy } from '../shared/release-hooks.js';
-import type { Source } from './source.js';
+import type { RerunSource } from './source.js';
 
 interface Needed {
   resource: Resource;
   name: string;
 }
 
-function whyNotNow({ plan, live }: Source): string | undefined {
+function whyNotNow({ plan, live }: RerunSource): string | undefined {
   if (plan.origin.kind === 'managed')
     return `is ${KINDS.managed.description}. Have that run it, as in kubectl create job NAME --from=cronjob/NAME`;
   if (plan.settings.run === 'never') return 'never starts a pod, because its run is never. Change that setting first';
@@ -31,7 +31,7 @@ function whyNotNow({ plan, live }: Source): string | undefined {
   return finalizer && `has the finalizer ${show(finalizer)}, so it cannot be replaced. Have it deleted, then deploy`;
 }
 
-async function checkRights({ api, namespace }: Cluster, { live }: Source): Promise<void> {
+async function checkRights({ api, namespace }: Cluster, { live }: RerunSource): Promise<void> {
   const verbs = live ? ['create', 'delete', 'patch'] : ['create'];
   const jobs = { group: 'batch', resource: 'jobs', namespace };
   const allowed = await Promise.all(
@@ -43,7 +43,7 @@ async function checkRights({ api, namespace }: Cluster, { live }: Source): Promi
 }
 
 /** For a Job of Helm's that still exists. */
-export async function checkRelease({ api, namespace }: Cluster, { live, plan }: Source): Promise<void> {
+export async function checkRelease({ api, namespace }: Cluster, { live, plan }: RerunSource): Promise<void> {
   if (!live || plan.origin.sender !== 'helm') return;
   const { name, creationTimestamp, annotations } = live.metadata;
   const { releases } = await readReleaseHooks(api, namespace);
@@ -76,7 +76,7 @@ function requiredBy(job: Job): Needed[] {
   ];
 }
 
-function bindingsOf({ job, rbac }: Source): Needed[] {
+function bindingsOf({ job, rbac }: RerunSource): Needed[] {
   return [ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS].flatMap((resource) =>
     (rbac as RoleBinding[])
       .filter(
@@ -87,7 +87,7 @@ function bindingsOf({ job, rbac }: Source): Needed[] {
 }
 
 /** What the caller may not read is taken to be there. */
-async function checkNeeds({ api, namespace }: Cluster, source: Source, name: string): Promise<void> {
+async function checkNeeds({ api, namespace }: Cluster, source: RerunSource, name: string): Promise<void> {
   const gone = await Promise.all(
     [...requiredBy(source.job), ...bindingsOf(source)].map(async (needed) => {
       const where = needed.resource === CLUSTER_ROLE_BINDINGS ? undefined : namespace;
@@ -103,7 +103,7 @@ async function checkNeeds({ api, namespace }: Cluster, source: Source, name: str
 }
 
 /** Admission comes before the check of the name. The place in a quota that the old Job has is about to be free. */
-async function checkAdmission({ api, namespace }: Cluster, { job, live, fieldManager }: Source): Promise<void> {
+async function checkAdmission({ api, namespace }: Cluster, { job, live, fieldManager }: RerunSource): Promise<void> {
   try {
     await api.send({ method: 'POST', resource: JOBS, namespace, query: { fieldManager, dryRun: 'All' }, body: job });
   } catch (error) {
@@ -114,7 +114,7 @@ async function checkAdmission({ api, namespace }: Cluster, { job, live, fieldMan
 }
 
 /** A policy can forbid what the caller's rights allow. */
-async function checkDeletion({ api }: Cluster, { live }: Source): Promise<void> {
+async function checkDeletion({ api }: Cluster, { live }: RerunSource): Promise<void> {
   try {
     if (live) await deleteJob(api, live, { dryRun: true });
   } catch (error) {
@@ -123,7 +123,7 @@ async function checkDeletion({ api }: Cluster, { live }: Source): Promise<void> 
   }
 }
 
-export async function preflight(cluster: Cluster, source: Source): Promise<void> {
+export async function preflight(cluster: Cluster, source: RerunSource): Promise<void> {
   const { name, generateName = '' } = source.job.metadata;
   const obstacle = whyNotNow(source);
   if (obstacle) throw new UserError(`Job ${show(name ?? generateName)} ${obstacle}`);

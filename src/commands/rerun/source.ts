@@ -16,7 +16,7 @@ import { UserError } from '../../runtime/errors.js';
 import type { Cluster } from '../shared/connect.js';
 import { readReleaseHooks, refuseIfBusy, type ReleaseHooks } from '../shared/release-hooks.js';
 
-export interface Source {
+export interface RerunSource {
   /** What to create. */
   job: Job;
   plan: Plan;
@@ -80,10 +80,10 @@ async function findHook(
   return found[0];
 }
 
-export async function findSource(cluster: Cluster, name: string): Promise<Source> {
+export async function findSource(cluster: Cluster, name: string): Promise<RerunSource> {
   const { api, namespace } = cluster;
   const policies = (await tolerating([403], readPolicies(api, namespace))) ?? [];
-  const fromLive = (live: StoredJob): Source => {
+  const fromLive = (live: StoredJob): RerunSource => {
     const plan = planStored(live, policies);
     const job = requested(sameJobAgain(live, plan.origin), namespace, live.metadata.uid);
     return { job, plan, live, fieldManager: senderManagerOf(live), rbac: [], from: 'the finished Job' };

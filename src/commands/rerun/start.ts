@@ -6,7 +6,7 @@ import type { StoredJob } from '../../rules/job/job.js';
 import { REQUEST_ANNOTATION } from '../../rules/job/names.js';
 import { messageOf, UserError } from '../../runtime/errors.js';
 import type { Cluster } from '../shared/connect.js';
-import type { Source } from './source.js';
+import type { RerunSource } from './source.js';
 
 /** The mark keeps the deletion from forgetting the run. On a Job that stays, it would do the same to a person's. */
 async function deleteMarked(api: KubeApi, live: StoredJob): Promise<void> {
@@ -26,7 +26,7 @@ async function deleteMarked(api: KubeApi, live: StoredJob): Promise<void> {
 
 export async function start(
   { api, namespace }: Cluster,
-  { job, plan, live, fieldManager }: Source,
+  { job, plan, live, fieldManager }: RerunSource,
 ): Promise<StoredJob> {
   const create = (): Promise<StoredJob> =>
     api.send({ method: 'POST', resource: JOBS, namespace, query: { fieldManager }, body: job });

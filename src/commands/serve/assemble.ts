@@ -14,7 +14,7 @@ import type { OwnState } from '../../cluster/self/own-state.js';
 import { createClusterGate } from '../../controller/cluster-gate.js';
 import { createController, type Controller } from '../../controller/controller.js';
 import type { ControllerDeps } from '../../controller/deps.js';
-import { createDuty, type Duty } from '../../controller/duty.js';
+import { createLeader, type Leader } from '../../controller/leader.js';
 import { createWaits } from '../../controller/waits.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import type { Plan } from '../../rules/plan/plan.js';
@@ -44,29 +44,29 @@ export function assembleReplica({ own, ...given }: ReplicaDeps): {
   gate: Gate;
   controller: Controller;
   view: View;
-  duty: Duty;
+  leader: Leader;
 } {
   const view = createView(given);
   const api = teaching(given.api, view);
-  const duty = createDuty({ ...given, view });
+  const leader = createLeader({ ...given, view });
   const base = {
     ...given,
     api,
     view,
-    duty,
+    leader,
     nowMs: () => api.nowMs(),
     config: () => own.config(),
     digester: () => own.keys().digester,
     aheadInQueue: (namespace: string, plan: Plan) => aheadInQueue(view, namespace, plan),
     awaitedBy: (namespace: string, node: string) => awaitedBy(view, namespace, node),
     knownBindings: () => view.roleBindings(),
-    unseenUntil: (namespace: string) => duty.sight.unseenUntil(namespace),
+    unseenUntil: (namespace: string) => leader.gaps.unseenUntil(namespace),
   };
   const releases = createHelmReleases(base);
   const readers = { ...base, releases, contexts: createContextReader({ ...base, releases }) };
   const stored = createClusterLedger(api);
   // What is written must rest on every run. Admission writes none, and reads a Job's own run afresh in any case.
-  const ledger = createIndexedLedger(stored, view, () => duty.knowsEveryRun());
+  const ledger = createIndexedLedger(stored, view, () => leader.knowsEveryRun());
   const gatherForReview = createGather({ ...readers, ledger: createIndexedLedger(stored, view, () => true) });
   const deps: ControllerDeps = {
     ...readers,
@@ -78,5 +78,5 @@ export function assembleReplica({ own, ...given }: ReplicaDeps): {
     withLock: createLocks(),
   };
   const controller = createController(deps);
-  return { gate: createClusterGate(deps, controller, gatherForReview, own), controller, view, duty };
+  return { gate: createClusterGate(deps, controller, gatherForReview, own), controller, view, leader };
 }

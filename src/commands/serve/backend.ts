@@ -35,7 +35,7 @@ export function localBackend({ log }: Runtime): Backend {
       gatedPods: () => 0,
       oldestGateSeconds: () => 0,
       ledgerRuns: () => 0,
-      onDuty: () => 1,
+      isLeader: () => 1,
       stalenessMs: () => ({}),
     },
     whyNotReady: () => undefined,
@@ -66,7 +66,13 @@ export async function clusterBackend(
   identity: string,
 ): Promise<Backend> {
   const own = await awaitOwnState(api, namespace, runtime.log);
-  const { gate, controller, view, duty } = assembleReplica({ ...runtime, api, own, ownNamespace: namespace, identity });
+  const { gate, controller, view, leader } = assembleReplica({
+    ...runtime,
+    api,
+    own,
+    ownNamespace: namespace,
+    identity,
+  });
   const startedAtMs = Date.now();
   controller.start();
   const stalenessOf = (watch: Watch): number => Math.min(watch.stalenessMs(), Date.now() - startedAtMs);
@@ -81,7 +87,7 @@ export async function clusterBackend(
       oldestGateSeconds: () =>
         view.pods.allGated().reduce((most, pod) => Math.max(most, api.nowMs() - pod.createdMs), 0) / 1000,
       ledgerRuns: () => view.runs.namespaces().reduce((sum, name) => sum + view.runs.countIn(name), 0),
-      onDuty: () => Number(duty.isOn()),
+      isLeader: () => Number(leader.isLeading()),
       stalenessMs: () =>
         Object.fromEntries(Object.entries(view.watches).map(([name, watch]) => [name, stalenessOf(watch)])),
     },

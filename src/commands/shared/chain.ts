@@ -12,7 +12,7 @@ import { isDecided } from '../../rules/job/state.js';
 import { planStored } from '../../rules/plan/plan.js';
 import { objectOf, partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import { isHeld } from '../../rules/plan/stamp.js';
-import { wishOf, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
+import { podWaitsIn, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
 import { versionsOf } from '../../rules/runs/job-run.js';
 import { DEFAULT_CONFIG } from '../../runtime/config.js';
 
@@ -52,7 +52,7 @@ export async function createChains(api: KubeApi, namespace: string, ownNamespace
       return { prerequisites: isMeant ? plan.settings['wait-for'] : [], waiter: plan.sent };
     }
     const pods = (await (gated ??= tolerating([403], listGatedPods(api, namespace)))) ?? [];
-    const all = pods.filter((pod) => workloadOf(pod) === node).flatMap((pod) => wishOf(pod).prerequisites);
+    const all = pods.filter((pod) => workloadOf(pod) === node).flatMap((pod) => podWaitsIn(pod).prerequisites);
     return { prerequisites: [...new Map(all.map((one) => [`${one.kind}/${one.name}`, one])).values()] };
   }
 
@@ -83,7 +83,7 @@ export async function createChains(api: KubeApi, namespace: string, ownNamespace
 
   return {
     ofJob: async (name) => follow(await waitingOf(`job/${name}`), [`job/${name}`], new Set()),
-    ofPod: (pod) => follow(wishOf(pod), [workloadOf(pod)], new Set()),
+    ofPod: (pod) => follow(podWaitsIn(pod), [workloadOf(pod)], new Set()),
   };
 }
 

@@ -20,7 +20,7 @@ export interface InputJob extends JobEntry {
   policies: JobPolicy[];
 }
 
-export interface Input {
+export interface InputFile {
   /** For messages: the path as it was given, or "standard input". */
   name: string;
   manifest: Manifest;
@@ -60,7 +60,7 @@ export function inFile<T>(name: string, work: () => T): T {
 }
 
 /** Reads every file, where "-" is standard input, or throws a UserError for the first fault. */
-export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>): Promise<Input[]> {
+export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>): Promise<InputFile[]> {
   if (files.indexOf('-') !== files.lastIndexOf('-')) {
     throw new UserError('standard input can be read only once. Pass "-" once.', 2);
   }
@@ -71,7 +71,7 @@ export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>
 
   const budget = createAliasBudget();
   let leftBytes = MAX_INPUT_MIB * 2 ** 20;
-  const read: Pick<Input, 'name' | 'manifest'>[] = [];
+  const read: Pick<InputFile, 'name' | 'manifest'>[] = [];
   for (const file of files) {
     const name = file === '-' ? 'standard input' : file;
     const bytes = await readBytes(name, file === '-' ? io.stdin : createReadStream(file), leftBytes);
@@ -95,7 +95,7 @@ export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>
 }
 
 /** The accounts, roles, bindings, workloads, ConfigMaps and Secrets in the files. */
-export async function readObjects(inputs: Input[]): Promise<KubeObject[]> {
+export async function readObjects(inputs: InputFile[]): Promise<KubeObject[]> {
   const { objectsAroundJobsIn } = await import('../../manifests/objects.js');
   return inputs.flatMap(({ name, manifest }) => inFile(name, () => objectsAroundJobsIn(manifest)));
 }
@@ -123,12 +123,12 @@ export function nameOf({ job: { metadata } }: JobEntry): string {
 }
 
 /** A message about one Job. Only an error is worth the second parse that finds its line. */
-export async function jobError(input: Input, entry: JobEntry, messages: readonly string[]): Promise<UserError> {
+export async function jobError(input: InputFile, entry: JobEntry, messages: readonly string[]): Promise<UserError> {
   const { errorIn } = await import('../../manifests/read.js');
   const { line, message } = errorIn(entry.document, entry.path, `Job ${nameOf(entry)}: ${messages.join('. ')}.`);
   return new UserError(`${input.name}:${line}: ${message}`);
 }
 
-export function jobWarning(input: Input, entry: JobEntry, warning: string): string {
+export function jobWarning(input: InputFile, entry: JobEntry, warning: string): string {
   return `warning: ${input.name}: Job ${nameOf(entry)}: ${warning}`;
 }

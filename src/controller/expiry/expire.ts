@@ -1,5 +1,5 @@
 /** Does the TTL controller's work for the Jobs whose TTL jobgate removed or guarded, and acts on new tokens. */
-import type { JobSummary } from '../../cluster/cache/job-index.js';
+import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { changeJob, deletePodsOf, refetchJob } from '../../cluster/client/jobs.js';
 import { ownerlessChange } from '../../rules/edits/hold.js';
 import { isIgnored, type StoredJob } from '../../rules/job/job.js';
@@ -15,8 +15,8 @@ import { createTokens } from './tokens.js';
 
 export interface Expirer {
   /** Whether memory shows that the Job may have to go. */
-  concerns(job: JobSummary): boolean;
-  reconcile(job: JobSummary): Promise<Next>;
+  concerns(job: CachedJob): boolean;
+  reconcile(job: CachedJob): Promise<Next>;
   forget(uid: string): void;
 }
 
@@ -27,7 +27,7 @@ export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer
   const tokens = createTokens(deps);
 
   /** Why the Job goes now, or what comes next. */
-  async function fateOf(summary: JobSummary, job: StoredJob, expiry: Expiry): Promise<string | Next> {
+  async function fateOf(summary: CachedJob, job: StoredJob, expiry: Expiry): Promise<string | Next> {
     if (expiry.job === 'delete') return 'its TTL has passed';
     if (expiry.job === 'keep') return staleness.look(summary, job);
     const days = deps.config().finishedJobMaxAgeDays;

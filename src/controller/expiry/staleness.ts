@@ -1,5 +1,5 @@
 /** Whether a deployer's kept Job should go, so that the deployer sends it again. */
-import type { JobSummary } from '../../cluster/cache/job-index.js';
+import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { find, tolerating, type Resource } from '../../cluster/client/api.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
 import { CONTEXT_RESOURCES, SECRETS } from '../../cluster/client/resources.js';
@@ -33,9 +33,9 @@ type Needed = { resource: Resource; name: string };
 
 export interface Staleness {
   /** What comes next if nothing has changed since the last look. It reads metadata alone. */
-  unchanged(job: JobSummary): Promise<Next | undefined>;
+  unchanged(job: CachedJob): Promise<Next | undefined>;
   /** Why the Job should go, or else what comes next. */
-  look(summary: JobSummary, job: StoredJob): Promise<string | Next>;
+  look(summary: CachedJob, job: StoredJob): Promise<string | Next>;
   forget(uid: string): void;
 }
 
@@ -53,7 +53,7 @@ export function createStaleness(deps: ControllerDeps): Staleness {
   const vigils = new Map<string, Vigil>();
 
   async function versionsOf(
-    { namespace, resourceVersion, recordName = '' }: JobSummary,
+    { namespace, resourceVersion, recordName = '' }: CachedJob,
     objects: Needed[],
   ): Promise<string> {
     const read = (target: Needed): Promise<KubeObject | undefined> =>
@@ -68,7 +68,7 @@ export function createStaleness(deps: ControllerDeps): Staleness {
     ]);
   }
 
-  function nextFor({ namespace }: JobSummary, vigil: Vigil): Next {
+  function nextFor({ namespace }: CachedJob, vigil: Vigil): Next {
     const watched = vigil.objects.filter(({ resource }) => resource !== SECRETS);
     const isPolled = vigil.followsSource || watched.length < vigil.objects.length;
     const pollMs = Math.max(Math.min(POLL.minMs * 2 ** vigil.polls++, POLL.maxMs), vigils.size * POLL.msPerJob);

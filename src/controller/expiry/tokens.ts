@@ -1,5 +1,5 @@
 /** A deployer does not send a Job that exists. So one with a new rerun token that no update replaced has to go. */
-import type { JobSummary } from '../../cluster/cache/job-index.js';
+import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
@@ -14,9 +14,9 @@ import { UPGRADE_GRACE_MS } from './staleness.js';
 
 export interface Tokens {
   /** Whether memory shows that the Job may have one. */
-  concern(job: JobSummary): boolean;
+  concern(job: CachedJob): boolean;
   /** Why the Job is to go, and in how long. */
-  look(job: JobSummary): Promise<{ job: StoredJob; why: string; waitMs: number } | undefined>;
+  look(job: CachedJob): Promise<{ job: StoredJob; why: string; waitMs: number } | undefined>;
   forget(uid: string): void;
 }
 
@@ -29,7 +29,7 @@ export function createTokens(deps: ControllerDeps): Tokens {
   const { api, view, ledger } = deps;
   const noticedMs = new Map<string, number>();
 
-  const concern = ({ namespace, finished, recordName, takesTokens }: JobSummary): boolean =>
+  const concern = ({ namespace, finished, recordName, takesTokens }: CachedJob): boolean =>
     finished &&
     Boolean(recordName) &&
     (takesTokens === 'own' ||

@@ -163,7 +163,7 @@ export async function withoutRunning(deps: ControllerDeps, held: Case, verdict: 
   await explainWait(deps, held, verdict);
   const { namespace, uid } = held.job.metadata;
   if ('missing' in verdict) {
-    const isWaiting = (): boolean => deps.duty.isOn() && deps.view.jobs.get(uid)?.held === true;
+    const isWaiting = (): boolean => deps.leader.isLeading() && deps.view.jobs.get(uid)?.held === true;
     const next = deps.waits.next(held.evidence.missing, { uid, isWaiting }, verdict.untilMs - deps.nowMs());
     // A cycle ends when any of its Jobs goes.
     const others = (verdict.cycle ?? []).flatMap((node) => /^job\/(.+)$/.exec(node)?.[1] ?? []);

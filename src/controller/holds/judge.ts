@@ -1,5 +1,5 @@
 /** Decides on a held Job, from fresh reads of its evidence. */
-import type { JobSummary } from '../../cluster/cache/job-index.js';
+import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { hasStatus } from '../../cluster/client/api.js';
 import { changeJob, endHold, refetchJob } from '../../cluster/client/jobs.js';
 import { readMode, readPolicies } from '../../cluster/client/namespaces.js';
@@ -34,7 +34,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
 
   /** The watch is ordered, so it has shown every Job that came before this one. Those that bear on it are recorded first. */
   async function catchUpBefore(namespace: string, plan: Plan): Promise<void> {
-    const bears = (job: JobSummary): boolean =>
+    const bears = (job: CachedJob): boolean =>
       job.undoesWork ||
       undoesWork(plan.sent) ||
       job.series === plan.series ||
@@ -65,7 +65,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
 
   /** A claimant that is gone may have completed first. */
   function awaitsLastState({ vanished, nowMs }: Gathered, trouble: Trouble): boolean {
-    const pending = (job: JobSummary | undefined): boolean =>
+    const pending = (job: CachedJob | undefined): boolean =>
       job !== undefined && (!job.departed || recorder.isBehind(job));
     if (!vanished.some((uid) => pending(view.jobs.get(uid)))) return false;
     view.watches.jobs?.expectChange();
@@ -132,9 +132,9 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
     await endHold(api, job, hasHoldMarks(job) ? releaseChange(job, reason) : undefined);
   }
 
-  async function reconcileHeld(summary: JobSummary): Promise<Next> {
+  async function reconcileHeld(summary: CachedJob): Promise<Next> {
     const { namespace } = summary;
-    const isBlind = !deps.duty.isCaughtUp() || (view.modeOf(namespace) && !view.hasAllJobsOf(namespace));
+    const isBlind = !deps.leader.isCaughtUp() || (view.modeOf(namespace) && !view.hasAllJobsOf(namespace));
     if (isBlind) return againIn(SOON_MS);
     // Only a retry reads these afresh: a write on the strength of a stale Job, or outside enforce, is refused.
     const { object } = summary;

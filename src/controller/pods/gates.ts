@@ -8,7 +8,7 @@ import { refetchPod, removeGate } from '../../cluster/client/pods.js';
 import { PODS } from '../../cluster/client/resources.js';
 import { missingPrerequisites, type Unmet } from '../../cluster/evidence/awaited/prerequisites.js';
 import { isGated } from '../../rules/pods/pod.js';
-import { releaseRegardless, RELEASES, type Release } from '../../rules/pods/release.js';
+import { releaseRegardless, RELEASES, type GateRemoval } from '../../rules/pods/release.js';
 import { cycleFrom } from '../../rules/verdict/cycles.js';
 import { describeWait } from '../../rules/verdict/say.js';
 import { DONE, type Next } from '../../runtime/next.js';
@@ -34,7 +34,7 @@ export interface PodGates extends PodListener {
 
 /** `wakeWaiters` reaches every Job and pod that waits on a topic. */
 export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string) => void): PodGates {
-  const { api, view, duty } = deps;
+  const { api, view, leader } = deps;
   const unseen = new Map<string, GatedPod>();
   const podOf = (uid: string): GatedPod | undefined => view.pods.gated(uid) ?? unseen.get(uid);
 
@@ -43,7 +43,7 @@ export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string
     deps.log.info({ namespace, pod: name, reason }, message);
   }
 
-  async function release(pod: GatedPod, why: Release): Promise<Next> {
+  async function release(pod: GatedPod, why: GateRemoval): Promise<Next> {
     if (await removeGate(api, pod, pod.gateIndex)) tell(pod, 'Released', RELEASES[why]);
     return DONE;
   }
@@ -64,7 +64,7 @@ export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string
     pod.failingSinceMs = undefined;
     if (message !== before?.message) tell(pod, cycle ? 'WaitCycle' : 'Waiting', message);
     if (!isDeepStrictEqual(known, awaitedBy(view, namespace, workload))) spreadChange(pod);
-    return deps.waits.next(missing, { uid, isWaiting: () => duty.isOn() && view.pods.gated(uid) !== undefined });
+    return deps.waits.next(missing, { uid, isWaiting: () => leader.isLeading() && view.pods.gated(uid) !== undefined });
   }
 
   function tellOfFailure(pod: GatedPod): void {
@@ -90,13 +90,13 @@ export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string
 
   async function reconcile(uid: string): Promise<Next> {
     const [watched, lost] = [view.pods.gated(uid), unseen.get(uid)];
-    if (duty.isOn() && lost && !watched) {
+    if (leader.isLeading() && lost && !watched) {
       const pod = await refetchPod(api, lost);
       const now = pod && isGated(pod) ? summarizePod(pod) : undefined;
       if (now?.prerequisites.length === 0) await release(now, 'unasked');
     }
     unseen.delete(uid);
-    return duty.isOn() && watched ? judge(watched) : DONE;
+    return leader.isLeading() && watched ? judge(watched) : DONE;
   }
 
   const queue = createQueue({
@@ -111,13 +111,13 @@ export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string
   });
 
   function lookAt(isDue: (pod: GatedPod) => boolean): void {
-    if (duty.isOn()) for (const pod of view.pods.allGated()) if (isDue(pod)) queue.add(pod.uid);
+    if (leader.isLeading()) for (const pod of view.pods.allGated()) if (isDue(pod)) queue.add(pod.uid);
   }
 
   return {
-    onGated: ({ uid }) => void (duty.isOn() && queue.add(uid)),
+    onGated: ({ uid }) => void (leader.isLeading() && queue.add(uid)),
     onGone(pod, isUnseen) {
-      if (!duty.isOn()) return;
+      if (!leader.isLeading()) return;
       if (isUnseen) unseen.set(pod.uid, pod);
       // Also ends what the queue keeps for it.
       queue.add(pod.uid);

@@ -1,12 +1,12 @@
 /** Deleting a deployer's finished ordinary Job forgets its run. Pods that wait for that Job must still be able to start. */
-import type { RunSummary } from '../../cluster/cache/run-index.js';
+import type { CachedRun } from '../../cluster/cache/run-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
 import { JOB_RUNS } from '../../cluster/client/resources.js';
 import { withSpec, type JobRun } from '../../rules/runs/job-run.js';
 import type { ControllerDeps } from '../deps.js';
 
-type Forgettable = Pick<RunSummary, 'namespace' | 'series' | 'outcome'> &
-  Partial<Pick<RunSummary, 'forgetWith' | 'awaitedByPods'>>;
+type Forgettable = Pick<CachedRun, 'namespace' | 'series' | 'outcome'> &
+  Partial<Pick<CachedRun, 'forgetWith' | 'awaitedByPods'>>;
 
 /** In a series that spans names the deployer removes old Jobs itself, so only `decide` can tell what that meant. */
 const goesWithJob = ({ outcome, forgetWith, series }: Forgettable): boolean =>

@@ -1,5 +1,5 @@
 /** Brings the ledger up to date with a Job. Safe to repeat, from any replica. */
-import type { JobSummary } from '../../cluster/cache/job-index.js';
+import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { claimantOf } from '../../cluster/cache/run-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
@@ -24,9 +24,9 @@ export interface Recorder {
   /** Whether memory shows the Job's outcome to be on record. That never changes back. */
   hasEnded(namespace: string, runName: string | undefined, uid: string): boolean;
   /** Whether the ledger may lag behind this Job, as far as memory shows. */
-  isBehind(job: JobSummary): boolean;
+  isBehind(job: CachedJob): boolean;
   /** Observes the Job as it is now, or as it was when it went. Resolves to the Job if it exists. */
-  catchUp(job: JobSummary, mode: Mode): Promise<StoredJob | undefined>;
+  catchUp(job: CachedJob, mode: Mode): Promise<StoredJob | undefined>;
 }
 
 /** Writes the outcome of a finished Job to the run that it claimed. */
@@ -52,7 +52,7 @@ export async function finishRun(deps: ControllerDeps, job: StoredJob, run: JobRu
 export function createRecorder(deps: ControllerDeps): Recorder {
   const { api, view, seen, ledger } = deps;
   /** Summaries are replaced when their Job changes, so this forgets by itself. */
-  const observed = new WeakSet<JobSummary>();
+  const observed = new WeakSet<CachedJob>();
 
   /** A delete or rollback hook voids only what is on record, so the Jobs that are under way are recorded before it. */
   async function catchUpUndoable(namespace: string, mode: Mode): Promise<void> {

@@ -1,5 +1,5 @@
 /** Reconciles JobRuns with the Jobs that they name, and keeps their number bounded. */
-import type { RunSummary } from '../../cluster/cache/run-index.js';
+import type { CachedRun } from '../../cluster/cache/run-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
 import { readCandidates } from '../../cluster/evidence/witnesses.js';
 import { amend } from '../../cluster/ledger/ledger.js';
@@ -17,22 +17,22 @@ const MIN_WITNESS_POLL_MS = 250;
 
 export interface Upkeep {
   /** Whether memory shows anything to do. */
-  isDue(run: RunSummary): boolean;
+  isDue(run: CachedRun): boolean;
   /** The runs of this series that are beyond the history limits. */
-  surplusOf(series: readonly RunSummary[]): RunSummary[];
+  surplusOf(series: readonly CachedRun[]): CachedRun[];
   /** Those that are beyond the limit of the namespace as a whole. */
-  surplusIn(namespace: string): RunSummary[];
+  surplusIn(namespace: string): CachedRun[];
   reconcile(namespace: string, name: string): Promise<Next>;
 }
 
 export function createUpkeep(deps: ControllerDeps): Upkeep {
   const { api, view, ledger } = deps;
 
-  const isOpen = (run: RunSummary): boolean =>
+  const isOpen = (run: CachedRun): boolean =>
     run.outcome === 'Running' && (view.jobs.get(run.job.uid)?.finished ?? true);
-  const awaits = (run: RunSummary): boolean => run.awaitsUntilMs > deps.nowMs();
+  const awaits = (run: CachedRun): boolean => run.awaitsUntilMs > deps.nowMs();
 
-  function notInUse(runs: RunSummary[]): RunSummary[] {
+  function notInUse(runs: CachedRun[]): CachedRun[] {
     const namespace = runs[0]?.namespace ?? '';
     const used = new Set(
       [...view.jobs.inNamespace(namespace)].map((job) => job.recordName ?? deps.seen.peek(namespace, job.uid)),
@@ -40,13 +40,13 @@ export function createUpkeep(deps: ControllerDeps): Upkeep {
     return runs.filter(({ name, outcome }) => outcome !== 'Running' && !used.has(name));
   }
 
-  const surplusOf = (series: readonly RunSummary[]): RunSummary[] =>
+  const surplusOf = (series: readonly CachedRun[]): CachedRun[] =>
     notInUse(beyondHistory(series, deps.config(), deps.nowMs()));
 
   /** A run that is used again gets a new summary, and so leaves this set. */
-  const overflow = new WeakSet<RunSummary>();
+  const overflow = new WeakSet<CachedRun>();
 
-  function surplusIn(namespace: string): RunSummary[] {
+  function surplusIn(namespace: string): CachedRun[] {
     const excess = view.runs.countIn(namespace) - deps.config().historyPerNamespace;
     if (excess <= 0 || !view.hasAllJobsOf(namespace)) return [];
     const oldest = notInUse([...view.runs.inNamespace(namespace)])
@@ -84,7 +84,7 @@ export function createUpkeep(deps: ControllerDeps): Upkeep {
     return DONE;
   }
 
-  const isDue = (run: RunSummary): boolean =>
+  const isDue = (run: CachedRun): boolean =>
     view.hasAllJobsOf(run.namespace) && (isOpen(run) || lagsBehindJob(deps, run) || awaits(run));
 
   return {

@@ -13,13 +13,13 @@ export interface StoredPod extends Pod {
 }
 
 /** What a pod asks to wait for. `problem` says why the list is empty, where that is a mistake. */
-export interface Wish {
+export interface PodWaits {
   prerequisites: Prerequisite[];
   problem?: string;
 }
 
 /** A chart may well give all of its pods the same annotations, also those of the Job that the rest wait for. */
-function withoutSelf(pod: Pod, asked: Prerequisite[]): Wish {
+function withoutSelf(pod: Pod, asked: Prerequisite[]): PodWaits {
   const own = workloadOf(pod);
   const prerequisites = asked.filter((one) => objectOf(one) !== own);
   if (prerequisites.length > 0 || asked.length === 0) return { prerequisites };
@@ -27,7 +27,7 @@ function withoutSelf(pod: Pod, asked: Prerequisite[]): Wish {
   return { prerequisites, problem };
 }
 
-export function wishOf(pod: Pod): Wish {
+export function podWaitsIn(pod: Pod): PodWaits {
   const { labels, annotations } = pod.metadata;
   if (labels?.[WAIT_LABEL] !== 'true' || labels[IGNORE_LABEL] === 'true') return { prerequisites: [] };
   const text = annotations?.[WAIT_FOR_ANNOTATION];

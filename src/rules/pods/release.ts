@@ -5,14 +5,14 @@ export const RELEASES = {
   unasked: 'released: it no longer asks to wait',
   mode: 'released: the namespace is not in enforce mode',
 } as const;
-export type Release = keyof typeof RELEASES;
+export type GateRemoval = keyof typeof RELEASES;
 
 /** A reason to release a gated pod whatever its prerequisites are doing. */
 export function releaseRegardless(facts: {
   isEnforced: boolean;
   asksToWait: boolean;
   hasSiblingPastGate: boolean;
-}): Release | undefined {
+}): GateRemoval | undefined {
   if (!facts.isEnforced) return 'mode';
   if (!facts.asksToWait) return 'unasked';
   return facts.hasSiblingPastGate ? 'sibling' : undefined;

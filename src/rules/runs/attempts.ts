@@ -23,12 +23,12 @@ export interface Attempt {
   failure?: Failure;
 }
 
-export type Pod = KubeObject & Raw<V1Pod>;
+export type PodWithStatus = KubeObject & Raw<V1Pod>;
 
 const MAX_MESSAGE_LENGTH = 1024;
 
 /** A sidecar is stopped after the container that failed, often with an exit code of its own, so it comes second. */
-function failedIn({ spec, status }: Pod): (Failure & { finishedAt?: string })[] {
+function failedIn({ spec, status }: PodWithStatus): (Failure & { finishedAt?: string })[] {
   const failed = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].flatMap(
     ({ name, state, lastState }) => {
       const end = state?.terminated ?? lastState?.terminated;
@@ -41,7 +41,7 @@ function failedIn({ spec, status }: Pod): (Failure & { finishedAt?: string })[] 
 }
 
 /** Of the container that failed last. Kubernetes deletes pods that still run when their Job fails, so there may be none. */
-export function failureOf(job: Job, pods: readonly Pod[], keepsMessages: boolean): Failure {
+export function failureOf(job: Job, pods: readonly PodWithStatus[], keepsMessages: boolean): Failure {
   const failed = pods
     .flatMap(failedIn)
     .sort((a, b) => (a.finishedAt ?? '').localeCompare(b.finishedAt ?? ''))

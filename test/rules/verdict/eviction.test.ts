@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { crowdedOut } from '../../../src/rules/verdict/crowding.js';
+import { jobsToEvict } from '../../../src/rules/verdict/eviction.js';
 
 const NOW_MS = 1000;
 const due = (name, dueMs, more = {}) => ({
@@ -8,7 +8,7 @@ const due = (name, dueMs, more = {}) => ({
 });
 const resent = (name, dueMs) => due(name, dueMs, { resent: true, job: 'keep' });
 const running = (length) => Array.from({ length }, () => ({ name: 'running' }));
-const going = (jobs, room) => crowdedOut(jobs, { maxKept: 100, ...room }, NOW_MS).map(({ name }) => name);
+const going = (jobs, room) => jobsToEvict(jobs, { maxKept: 100, ...room }, NOW_MS).map(({ name }) => name);
 
 test('over the bound, the oldest go', () => {
   const jobs = [due('b', 2), due('c', 3), due('a', 1)];

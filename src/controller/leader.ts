@@ -4,18 +4,18 @@ import { hasStatus, type KubeApi } from '../cluster/client/api.js';
 import { replay } from '../cluster/client/replay.js';
 import { JOB_RUNS, JOBS } from '../cluster/client/resources.js';
 import { startElection, type Election, type Takeover } from '../cluster/self/lease.js';
-import { EVERYWHERE } from '../cluster/self/sight.js';
+import { EVERYWHERE } from '../cluster/self/gaps.js';
 import type { StoredJob } from '../rules/job/job.js';
 import type { JobRun } from '../rules/runs/job-run.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
 import { againIn, DONE, type Next } from '../runtime/next.js';
 import { createQueue } from '../runtime/queue.js';
-import { createSightKeeper, type SightKeeper } from './sight-keeper.js';
+import { createGapRecorder, type GapRecorder } from './watch-gaps.js';
 
-export interface Duty {
-  sight: SightKeeper;
-  isOn(): boolean;
+export interface Leader {
+  gaps: GapRecorder;
+  isLeading(): boolean;
   /** It knows of every Job that came and went before it took over, or else that it cannot know. */
   isCaughtUp(): boolean;
   /** Its index has every JobRun that the last replica on duty wrote, and no other replica is on duty. */
@@ -25,7 +25,7 @@ export interface Duty {
   stop(): Promise<void>;
 }
 
-export interface DutyDeps {
+export interface LeaderDeps {
   api: KubeApi;
   log: Logger;
   ownNamespace: string;
@@ -37,7 +37,7 @@ interface Term extends Takeover {
   caughtUp: boolean;
   knowsRuns: boolean;
   /** It could not catch up, and has yet to put that on record. */
-  owesSight?: boolean;
+  hasUnsavedGap?: boolean;
   failingSinceMs?: number;
 }
 
@@ -45,17 +45,17 @@ const SOON_MS = 20;
 /** Holds wait for the replay. Giving it up costs reruns. */
 const REPLAY_PATIENCE_MS = 5000;
 
-export function createDuty(deps: DutyDeps): Duty {
+export function createLeader(deps: LeaderDeps): Leader {
   const { api, log, view } = deps;
   let term: Term | undefined;
   let election: Election | undefined;
   let onChange: () => void;
-  const sight = createSightKeeper({ ...deps, isOnDuty: () => term !== undefined });
+  const gaps = createGapRecorder({ ...deps, isLeading: () => term !== undefined });
 
-  function loseSight(current: Term, cause: string): void {
+  function recordGap(current: Term, cause: string): void {
     log.warn({ cause }, 'cannot tell which Jobs came and went while no replica was on duty');
-    current.owesSight = true;
-    sight.lose(EVERYWHERE);
+    current.hasUnsavedGap = true;
+    gaps.record(EVERYWHERE);
   }
 
   /** The API server keeps recent changes, so a short gap hides nothing. */
@@ -63,14 +63,14 @@ export function createDuty(deps: DutyDeps): Duty {
     // Only after the list: a Job that goes before then is in neither the list nor the watch.
     if (!view.watches.jobs?.isCurrent()) return againIn(SOON_MS);
     try {
-      await sight.sync();
-      if (current.blind) loseSight(current, 'the Lease cannot be read');
+      await gaps.sync();
+      if (current.blind) recordGap(current, 'the Lease cannot be read');
       if (current.handover)
         await replay<StoredJob>(api, JOBS, current.handover, (job, deleted) => deleted && view.learnOfDeletion(job));
     } catch (error) {
       const failingMs = Date.now() - (current.failingSinceMs ??= Date.now());
       if (!hasStatus(error, 410, 504) && failingMs < REPLAY_PATIENCE_MS) throw error;
-      loseSight(current, messageOf(error));
+      recordGap(current, messageOf(error));
     }
     current.caughtUp = true;
     onChange();
@@ -79,14 +79,14 @@ export function createDuty(deps: DutyDeps): Duty {
 
   async function replayRuns(current: Term): Promise<Next> {
     if (!current.caughtUp) return againIn(SOON_MS);
-    if (current.owesSight) await sight.sync();
-    current.owesSight = false;
+    if (current.hasUnsavedGap) await gaps.sync();
+    current.hasUnsavedGap = false;
     const from = view.watches.jobruns?.position();
     if (from === undefined) return againIn(SOON_MS);
     if (current.handover) await replay<JobRun>(api, JOB_RUNS, from, (run, deleted) => deleted || view.learnOfRun(run));
     current.knowsRuns = true;
     // Their labels may have come off while no replica was on duty.
-    for (const namespace of view.runs.namespaces()) if (!view.modeOf(namespace)) sight.lose(namespace);
+    for (const namespace of view.runs.namespaces()) if (!view.modeOf(namespace)) gaps.record(namespace);
     return DONE;
   }
 
@@ -111,22 +111,22 @@ export function createDuty(deps: DutyDeps): Duty {
 
   /** Not past what is known only to this replica: a Job's last state, or a spell that it could not see. */
   function handover(): string | undefined {
-    const pending = !term?.caughtUp || term.owesSight || [...view.jobs.all()].some(({ departed }) => departed);
+    const pending = !term?.caughtUp || term.hasUnsavedGap || [...view.jobs.all()].some(({ departed }) => departed);
     return pending ? undefined : view.watches.jobs?.position();
   }
 
   return {
-    sight,
-    isOn: () => term !== undefined,
+    gaps,
+    isLeading: () => term !== undefined,
     isCaughtUp: () => term?.caughtUp ?? false,
     knowsEveryRun: () => Boolean(term?.knowsRuns && election?.isHeld()),
     start(listener) {
       onChange = listener;
-      sight.start();
+      gaps.start();
       election = startElection({ ...deps, handover, onTakeover, onStandby });
     },
     async stop() {
-      await Promise.all([queue.stop(), sight.stop()]);
+      await Promise.all([queue.stop(), gaps.stop()]);
       await election?.resign().catch((error) => log.warn({ cause: messageOf(error) }, 'could not give up the Lease'));
     },
   };

@@ -1,7 +1,7 @@
 /** How many Jobs a namespace may keep past their TTL. */
 import type { Expiry } from './expiry.js';
 
-export interface Room {
+export interface Capacity {
   maxKept: number;
   /** The tightest quota on the number of Jobs. */
   quota?: number;
@@ -19,9 +19,9 @@ export const isKept = ({ expiry }: { expiry?: Expiry }, nowMs: number): boolean 
  * Of all the Jobs of a namespace, the kept ones that must go, oldest first. Those that a deployer would send again at
  * once are as many as its source has, and to delete one starts a loop. So they go last, for a nearly full quota.
  */
-export function crowdedOut<T extends { expiry?: Expiry }>(
+export function jobsToEvict<T extends { expiry?: Expiry }>(
   jobs: readonly T[],
-  { maxKept, quota = Infinity }: Room,
+  { maxKept, quota = Infinity }: Capacity,
   nowMs: number,
 ): T[] {
   const kept = jobs

@@ -2,10 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClusterGate } from '../../admission/gate.js';
-import type { JobSummary } from '../../cluster/cache/job-index.js';
+import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
 import { isIgnored } from '../../rules/job/job.js';
-import { crowdedOut, NEARLY_FULL } from '../../rules/verdict/crowding.js';
+import { jobsToEvict, NEARLY_FULL } from '../../rules/verdict/eviction.js';
 import { isPastTtl } from '../../rules/verdict/expiry.js';
 import { DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
@@ -22,18 +22,18 @@ const POLL_MS = 25;
 /** A burst of new Jobs waits in admission for this room. */
 const REMOVALS_AT_ONCE = 8;
 
-const jobsIn = ({ view }: ControllerDeps, namespace: string): JobSummary[] =>
+const jobsIn = ({ view }: ControllerDeps, namespace: string): CachedJob[] =>
   [...view.jobs.inNamespace(namespace)].filter(({ departed }) => !departed);
 
-export async function makeRoom(deps: ControllerDeps, recorder: Recorder, namespace: string): Promise<Next> {
+export async function evictKeptJobs(deps: ControllerDeps, recorder: Recorder, namespace: string): Promise<Next> {
   if (deps.view.modeOf(namespace) !== 'enforce') return DONE;
   const room = { maxKept: deps.config().finishedJobsPerNamespace, quota: deps.view.quotaIn(namespace)?.hard };
-  async function remove(summary: JobSummary): Promise<void> {
+  async function remove(summary: CachedJob): Promise<void> {
     const job = await refetchJob(deps.api, summary);
     if (job && !isIgnored(job) && isPastTtl(job, deps.nowMs()))
       await expire(deps, recorder, job, 'its TTL has passed, and the namespace has no room to keep it');
   }
-  const crowded = crowdedOut(jobsIn(deps, namespace), room, deps.nowMs());
+  const crowded = jobsToEvict(jobsIn(deps, namespace), room, deps.nowMs());
   while (crowded.length > 0) await Promise.all(crowded.splice(0, REMOVALS_AT_ONCE).map(remove));
   return DONE;
 }
@@ -61,7 +61,7 @@ function patienceMs(deps: ControllerDeps, namespace: string, traffic: Traffic): 
 }
 
 /** For admission, which only waits: the controller does the deleting. */
-export function createQuotaWait(deps: ControllerDeps): ClusterGate['roomInQuota'] {
+export function createQuotaWait(deps: ControllerDeps): ClusterGate['awaitQuota'] {
   const byNamespace = new Map<string, Traffic>();
 
   function trafficIn(namespace: string): Traffic {
