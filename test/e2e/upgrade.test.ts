@@ -11,7 +11,7 @@ import {
   CHART,
   conditionOf,
   eventually,
-  inFirstRelease,
+  inRelease,
   job,
   JOBGATE_NAMESPACE,
   REPOSITORY,
@@ -23,7 +23,7 @@ import { expectRejected, nothingStuck } from './testbed/migrations.js';
 
 const bed = useTestbed({ install: false });
 
-const FIRST_CHART = inFirstRelease('charts/jobgate');
+const FIRST_CHART = inRelease(1, 'charts/jobgate');
 const APP = 'example.test/app:1.4.2';
 const NEXT_APP = 'example.test/app:1.5.0';
 
@@ -186,7 +186,7 @@ const SETUP_MS = 300_000;
 
 beforeAll(async () => {
   await bed.jobgate.install({}, FIRST_CHART);
-  await bed.jobgate.start({ main: inFirstRelease('dist/main.js') });
+  await bed.jobgate.start({ main: inRelease(1, 'dist/main.js') });
   const made = Object.entries(SITES).map(async ([name, make]) => {
     const ns = await bed.namespace();
     const site = { ns, ...(await make(ns)) };
@@ -194,7 +194,7 @@ beforeAll(async () => {
     return [name, site];
   });
   Object.assign(sites, Object.fromEntries(await Promise.all(made)));
-  before = await snapshot(bed.firstReleaseCli);
+  before = await snapshot(bed.cliOf(1));
 }, SETUP_MS);
 
 beforeAll(async () => {
@@ -334,7 +334,7 @@ describe('nothing has gone', () => {
 
   test('Event reasons', () => {
     // The first release does not export its table, whose text is also YAML.
-    const [, table] = /const REASONS = (\{.*?\})/s.exec(readFileSync(inFirstRelease('dist/cluster/events.js'), 'utf8'));
+    const [, table] = /const REASONS = (\{.*?\})/s.exec(readFileSync(inRelease(1, 'dist/cluster/events.js'), 'utf8'));
     const namesIn = (reasons) => Object.entries(reasons).map((entry) => entry.join(' '));
     expectKept(namesIn(parse(table)), namesIn(REASONS), 'Rejected Warning');
   });

@@ -7,7 +7,7 @@ export { chartFiles, job, toYaml } from './manifests.js';
 export { conditionOf, type Namespace } from './namespace.js';
 export { freePort } from './ports.js';
 export { JOBGATE_NAMESPACE } from './replica.js';
-export { builtMain, inFirstRelease, REPOSITORY } from './tools.js';
+export { builtMain, inRelease, REPOSITORY } from './tools.js';
 export { useTestbed } from './use-testbed.js';
 export { isOldestKubernetes } from './version.js';
 export { succeeded } from './workspace.js';

@@ -14,8 +14,8 @@ function inBuild(variable: string, path: string) {
 
 export const builtMain = () => inBuild('JOBGATE_BUILD', 'main.js');
 
-/** A path in the first release, such as `charts/jobgate` or `dist/main.js`. */
-export const inFirstRelease = (path: string) => inBuild('JOBGATE_FIRST_RELEASE', path);
+/** A path, such as `charts/jobgate` or `dist/main.js`, in the release that stored its records in this format. */
+export const inRelease = (format: number, path: string) => inBuild('JOBGATE_RELEASES', `format-${format}/${path}`);
 
 /** The command-line programs, signed in as the administrator unless a call gives another kubeconfig. */
 export function createTools(workspace: Workspace, adminKubeconfig: string, namespace?: string) {
@@ -30,6 +30,6 @@ export function createTools(workspace: Workspace, adminKubeconfig: string, names
     helm4: tool('helm4', ...scope),
     kustomize: tool('kustomize'),
     cli: tool(process.execPath, builtMain()),
-    firstReleaseCli: tool(process.execPath, inFirstRelease('dist/main.js')),
+    cliOf: (format: number) => tool(process.execPath, inRelease(format, 'dist/main.js')),
   };
 }
