@@ -1,15 +1,13 @@
 /** `explain` and audit mode must say exactly what enforce then does. */
-import { gzipSync } from 'node:zlib';
-import { beforeAll, describe, expect, it } from 'vitest';
-import { ApiError } from '../../src/cluster/client/api.js';
+import { describe, expect, it } from 'vitest';
+import { ApiError, tolerating } from '../../src/cluster/client/api.js';
 import * as kinds from '../../src/cluster/client/resources.js';
-import { objectsIn } from '../../src/cluster/evidence/helm-record.js';
 import { createExplain } from '../../src/commands/explain/job.js';
 import { runsSparedBy } from '../../src/commands/shared/run-summary.js';
 import { classify } from '../../src/rules/plan/classify.js';
 import { planJob } from '../../src/rules/plan/plan.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
-import { argoJob, helmJob, hook, OF_RELEASE, plainJob } from '../fixtures/cluster/manifests.js';
+import { argoJob, helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { createRandom } from '../fixtures/cluster/random.js';
 import { DIGEST_KEY } from '../fixtures/cluster/replicas.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
@@ -22,59 +20,21 @@ const SENDERS = { helm: 'helm', kubectl: 'other', 'argocd-controller': 'argo-cd'
 const AS_HOOK = { 'helm.sh/hook': 'post-install,post-upgrade' };
 const base64 = (data) => Buffer.from(data).toString('base64');
 
-// A module cannot be loaded in fake time.
-beforeAll(() => objectsIn(['kind: Job'], ['Job']));
-
 /** A namespace with jobgate installed, and a Helm release that `deploy` moves on as Helm would. */
-async function install(stage, { mode = 'enforce', hasRecords = true } = {}) {
+async function install(stage, { mode = 'enforce' } = {}) {
   const post = (resource, namespace, body) => stage.api.send({ method: 'POST', resource, namespace, body });
   const data = { 'digest-key': base64(DIGEST_KEY), 'webhook-token': base64('token') };
   await post(SECRETS, 'jobgate-system', { metadata: { name: 'jobgate-keys' }, data });
   await post(kinds.MUTATING_WEBHOOKS, undefined, { metadata: { name: 'jobgate' }, webhooks: [] });
   await stage.patch(kinds.NAMESPACES, NAMESPACE, { metadata: { labels: { 'jobgate.dev/mode': mode } } });
-  await stage.create(CONTEXT_RESOURCES.Service, 'shop', OF_RELEASE);
   await stage.create(CONFIG_MAPS, 'settings', { data: { level: '0' } });
   await stage.create(ROLES, 'writer', { rules: [{ verbs: ['create'], resources: ['secrets'] }] });
   await stage.after(2 * SECOND);
-  let [revision, installs] = [0, 1];
-
-  function record(status, hooks, { manifest, isHook }) {
-    const info = { first_deployed: `install ${installs}`, status };
-    const chart = {
-      metadata: {},
-      templates: [{ name: 'job.yaml', data: base64('{{ .Release.Revision }}') }],
-      values: {},
-    };
-    const listed = hooks.map((object) => ({
-      name: object.metadata.name,
-      kind: object.kind,
-      manifest: JSON.stringify(object),
-      last_run: { phase: status === 'deployed' ? 'Succeeded' : 'Running' },
-    }));
-    const content = {
-      name: 'shop',
-      namespace: NAMESPACE,
-      version: revision,
-      info,
-      chart,
-      hooks: listed,
-      manifest: isHook ? '' : JSON.stringify(manifest),
-    };
-    const labels = { owner: 'helm', name: 'shop', version: String(revision), status };
-    return { metadata: { labels }, data: { release: base64(base64(gzipSync(JSON.stringify(content)))) } };
-  }
-
-  async function apply(object) {
-    const resource = { ...CONTEXT_RESOURCES, RoleBinding: ROLE_BINDINGS }[object.kind];
-    const { name } = object.metadata;
-    const exists = stage.objects(resource).some(({ metadata }) => metadata.name === name);
-    if (exists && !object.metadata.annotations) return stage.patch(resource, name, object);
-    if (exists) await stage.remove(resource, name);
-    return stage.create(resource, name, object);
-  }
+  const { helm } = stage;
+  const apply = (object) => stage.patch(CONTEXT_RESOURCES[object.kind], object.metadata.name, object);
 
   return {
-    nextRevision: () => revision + 1,
+    nextRevision: () => (helm.history().at(-1)?.number ?? 0) + 1,
     async explain({ manifest, sender }, objects = [], mayRead = () => true) {
       const send = (request) => (mayRead(request) ? stage.api.send(request) : Promise.reject(new ApiError(403, 'no')));
       const explain = await createExplain({ api: { ...stage.api, send }, namespace: NAMESPACE }, 'jobgate-system');
@@ -84,28 +44,29 @@ async function install(stage, { mode = 'enforce', hasRecords = true } = {}) {
     },
     /** Resolves to what became of the Job. */
     async deploy(sent, objects = [], outcome = 'Complete') {
-      const hooks = [
-        ...objects.filter(({ metadata }) => metadata.annotations),
-        ...(sent.isHook ? [sent.manifest] : []),
-      ];
-      const isRecorded = hasRecords && sent.sender === 'helm';
-      const name = `sh.helm.release.v1.shop.v${isRecorded ? ++revision : 0}`;
-      if (isRecorded) await stage.create(SECRETS, name, record('pending-upgrade', hooks, sent));
-      for (const object of objects) await apply(object);
+      const chart = { templates: [{ name: 'job.yaml', data: base64('{{ .Release.Revision }}') }] };
+      const revision = sent.sender === 'helm' && helm.begin({ objects: [...objects, sent.manifest], chart });
+      for (const object of objects) await (revision ? helm.send(revision, object) : apply(object));
       await stage.after(2 * SECOND);
       const before = stage.pods().length;
-      const job = await stage.send(sent).catch((error) => (error.status === 403 ? undefined : Promise.reject(error)));
+      const sending = revision
+        ? helm.send(revision, sent.manifest).then(({ metadata }) => metadata.name)
+        : stage.send(sent);
+      const job = await sending.catch((error) => (error.status === 403 ? undefined : Promise.reject(error)));
+      await stage.after(SECOND / 2);
       const ran = stage.pods().length > before;
       if (ran) await stage.finish(job, outcome);
-      if (isRecorded) await stage.patch(SECRETS, name, record('deployed', hooks, sent));
+      const isHook = revision && 'helm.sh/hook' in sent.manifest.metadata.annotations;
+      const succeeded = !isHook || (await helm.awaitHook(revision, sent.manifest, stage.job(job)));
+      if (revision) helm.end(revision, succeeded ? 'deployed' : 'failed');
       await stage.after(2 * SECOND);
       return ran ? 'run' : job ? 'skip' : 'reject';
     },
+    /** The ConfigMap goes with a release that has it, and is then created again. */
     async reinstall() {
-      for (const { metadata } of stage.objects(SECRETS))
-        if (metadata.namespace === NAMESPACE) await stage.remove(SECRETS, metadata.name);
-      await stage.recreate(CONTEXT_RESOURCES.Service, 'shop');
-      [revision, installs] = [0, installs + 1];
+      const { data } = stage.objects(CONFIG_MAPS).find(({ metadata }) => metadata.name === 'settings');
+      await helm.uninstall();
+      await tolerating([409], stage.create(CONFIG_MAPS, 'settings', { data }));
     },
   };
 }
@@ -169,7 +130,7 @@ async function live(story, mode, enforced?) {
   const { make, settings, isNumbered, account, name, steps, detectRepairs } = story;
   const [forecasts, results, events] = [[], [], []];
   const play = async (stage) => {
-    const release = await install(stage, { mode, hasRecords: story.hasRecords });
+    const release = await install(stage, { mode });
     const body = { metadata: { name: 'jobgate-config' }, data: { 'config.json': JSON.stringify({ detectRepairs }) } };
     await stage.api.send({ method: 'POST', resource: CONFIG_MAPS, namespace: 'jobgate-system', body });
     let [tag, level] = [1, 0];
@@ -204,7 +165,7 @@ async function live(story, mode, enforced?) {
       if (enforced) events.push(stage.events(sent.manifest.metadata.name).at(-1).replace('Would', '').toLowerCase());
     }
   };
-  await scenario(play, { config: { detectRepairs } });
+  await scenario(play, { config: { detectRepairs }, helmDriver: story.hasRecords ? 'secret' : 'sql' });
   return { forecasts, results, events };
 }
 

@@ -2,7 +2,6 @@ import { gzipSync } from 'node:zlib';
 import { beforeAll, expect, test } from 'vitest';
 import { ApiError } from '../../src/cluster/client/api.js';
 import { CONFIG_MAPS, SECRETS } from '../../src/cluster/client/resources.js';
-import { objectsIn } from '../../src/cluster/evidence/helm-record.js';
 import { checkRelease } from '../../src/commands/rerun/preflight.js';
 import { findSource } from '../../src/commands/rerun/source.js';
 import { start } from '../../src/commands/rerun/start.js';
@@ -11,7 +10,7 @@ import { helmJob, hook } from '../fixtures/cluster/manifests.js';
 import { scenario, SECOND } from '../fixtures/cluster/scenario.js';
 
 // A module cannot be loaded in fake time.
-beforeAll(() => Promise.all([objectsIn(['kind: Job'], ['Job']), import('../../src/manifests/dialect.js')]));
+beforeAll(() => import('../../src/manifests/dialect.js'));
 
 function recordOf(description, name) {
   const status = description.startsWith('Preparing') ? 'pending-upgrade' : 'deployed';

@@ -1,15 +1,14 @@
 import { expect, test } from 'vitest';
-import { CONFIG_MAPS, CONTEXT_RESOURCES, JOB_POLICIES, JOB_RUNS } from '../../src/cluster/client/resources.js';
+import { CONFIG_MAPS, JOB_POLICIES, JOB_RUNS } from '../../src/cluster/client/resources.js';
 import { failureOf } from '../../src/rules/runs/attempts.js';
 import { attemptsOf } from '../../src/rules/runs/job-run.js';
-import { argoJob, helmJob, hook, OF_RELEASE } from '../fixtures/cluster/manifests.js';
+import { argoJob, helmJob, hook } from '../fixtures/cluster/manifests.js';
 import { scenario, SECOND } from '../fixtures/cluster/scenario.js';
 import { RUN_V1 } from '../fixtures/stored-v1.js';
 
-/** An installed release with a ConfigMap. `deploy` resolves to whether the hook ran. */
+/** A ConfigMap, and a hook that consumes it. `deploy` resolves to whether the hook ran. */
 const inRelease = (play) =>
   scenario(async (stage) => {
-    await stage.create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
     await stage.create(CONFIG_MAPS, 'settings', { data: { level: '1', colour: 'red' } });
     await stage.after(2 * SECOND);
     async function deploy(options = {}, outcome?) {
@@ -57,7 +56,7 @@ test.each([
 );
 
 test('once-ever outlasts a new image and a new input, but not a failure, a token or a reinstall', () =>
-  inRelease(async ({ deploy, change, recreate }) => {
+  inRelease(async ({ deploy, change, helm }) => {
     const seed = (image, more = {}, outcome?) => deploy({ image, settings: { run: 'once-ever', ...more } }, outcome);
     expect([await seed('seed:1', {}, 'Failed'), await seed('seed:2')]).toEqual([true, true]);
     await change({ level: '2' });
@@ -66,7 +65,7 @@ test('once-ever outlasts a new image and a new input, but not a failure, a token
       true,
       false,
     ]);
-    await recreate(CONTEXT_RESOURCES.Service, 'web');
+    await helm.uninstall();
     expect(await seed('seed:4')).toBe(true);
   }));
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { CONFIG_MAPS, JOB_RUNS } from '../../src/cluster/client/resources.js';
-import { helmJob, hook, OF_RELEASE, plainJob } from '../fixtures/cluster/manifests.js';
+import { helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND, type Options, type Stage } from '../fixtures/cluster/scenario.js';
 
 /** The controller's list of its own ConfigMaps, twice a minute, whatever else there is. */
@@ -35,7 +35,6 @@ test('three replicas make the calls of one', async () => {
   async function play(options: Options) {
     let made: string[] = [];
     await scenario(async (stage) => {
-      await stage.create(CONFIG_MAPS, 'settings', OF_RELEASE);
       made = await callsOf(stage, async () => {
         await stage.finish(await stage.send(hook('migrate')));
         await stage.send(hook('migrate'));
@@ -63,13 +62,13 @@ test('a kept Job does not read its ConfigMap again until that changes', () =>
     const { create, patch, send, finish, after, job } = stage;
     await create(CONFIG_MAPS, 'script', { data: { run: 'up' } });
     await after(2 * SECOND);
-    await finish(await send(helmJob('seed', { input: 'script', ttlSeconds: 0 })));
+    await finish(await send(helmJob('migrate', { input: 'script', ttlSeconds: 0 })));
     await after(10 * SECOND);
     expect(new Set(await callsOf(stage, () => after(5 * MINUTE)))).toEqual(new Set([HOUSEKEEPING]));
-    expect(job('seed')).toBeDefined();
+    expect(job('migrate')).toBeDefined();
     await patch(CONFIG_MAPS, 'script', { data: { run: 'down' } });
     await after(11 * SECOND);
-    expect(job('seed')).toBeUndefined();
+    expect(job('migrate')).toBeUndefined();
   }));
 
 test('past history.perNamespace the runs that were used longest ago go, but none that a Job still stands for', () =>

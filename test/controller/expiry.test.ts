@@ -1,17 +1,17 @@
 import { describe, expect, test } from 'vitest';
-import { CONFIG_MAPS, CONTEXT_RESOURCES, PODS } from '../../src/cluster/client/resources.js';
+import { CONFIG_MAPS, PODS } from '../../src/cluster/client/resources.js';
 import { DAY_MS } from '../../src/rules/runs/history.js';
-import { argoJob, helmJob, hook, OF_RELEASE, plainJob } from '../fixtures/cluster/manifests.js';
+import { argoJob, helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
 
 const TTL = { ttlSeconds: 60 };
 
 test.each([
-  ['a hook', hook('work', TTL), 'Complete'],
-  ['a Job with a generated name', plainJob('work-', TTL), 'Complete'],
-  ['a failed Job of Helm', helmJob('work', TTL), 'Failed'],
-  ['a failed Job of Argo CD', argoJob('work', TTL), 'Failed'],
-  ['a failed Job of kubectl', plainJob('work', TTL), 'Failed'],
+  ['a hook', hook('migrate', TTL), 'Complete'],
+  ['a Job with a generated name', plainJob('migrate-', TTL), 'Complete'],
+  ['a failed Job of Helm', helmJob('migrate', TTL), 'Failed'],
+  ['a failed Job of Argo CD', argoJob('migrate', TTL), 'Failed'],
+  ['a failed Job of kubectl', plainJob('migrate', TTL), 'Failed'],
 ] as const)('%s goes at its TTL, and its record stays', (_, sent, outcome) =>
   scenario(async ({ send, finish, after, stateOf, runs }) => {
     const name = await send(sent);
@@ -30,13 +30,13 @@ test.each([
   ['kubectl', plainJob],
 ])('a completed Job of %s loses its pods at its TTL, once, and stays', (_, jobOf) =>
   scenario(async ({ send, finish, after, stateOf, objects, calls }) => {
-    await finish(await send(jobOf('work', TTL)));
+    await finish(await send(jobOf('migrate', TTL)));
     await after(58 * SECOND);
     expect(objects(PODS)).toHaveLength(1);
     await after(2 * SECOND);
     expect(objects(PODS)).toEqual([]);
     await after(10 * MINUTE);
-    expect(stateOf('work')).toBe('Complete');
+    expect(stateOf('migrate')).toBe('Complete');
     expect(calls(/^DELETE/)).toHaveLength(1);
   }),
 );
@@ -56,8 +56,7 @@ test("kubectl's Job goes when it is old, and is still a duplicate; a deployer's 
   ));
 
 test('a skipped hook with a TTL of 0 stays long enough for its deployer to see it', () =>
-  scenario(async ({ create, send, finish, after, stateOf, pods }) => {
-    await create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
+  scenario(async ({ send, finish, after, stateOf, pods }) => {
     await finish(await send(hook('migrate', { ttlSeconds: 0 })));
     await send(hook('migrate', { ttlSeconds: 0 }));
     await after(8 * SECOND);
@@ -71,7 +70,7 @@ describe.each([
   ['Helm', helmJob],
   ['Argo CD', argoJob],
 ])('a kept Job of %s', (_, jobOf) => {
-  const sent = jobOf('work', { ...TTL, input: 'settings' });
+  const sent = jobOf('migrate', { ...TTL, input: 'settings' });
 
   test.each(['its input changes', 'its run is forgotten'])('goes when %s, but not before its TTL', (change) =>
     scenario(async ({ create, patch, forget, send, finish, after, stateOf, pods, events }) => {
@@ -80,10 +79,10 @@ describe.each([
       await finish(await send(sent));
       await (change === 'its input changes' ? patch(CONFIG_MAPS, 'settings', { data: { level: '2' } }) : forget());
       await after(55 * SECOND);
-      expect(stateOf('work')).toBe('Complete');
+      expect(stateOf('migrate')).toBe('Complete');
       await after(30 * SECOND);
-      expect(stateOf('work')).toBeUndefined();
-      expect(events('work').at(-1)).toBe('Expired');
+      expect(stateOf('migrate')).toBeUndefined();
+      expect(events('migrate').at(-1)).toBe('Expired');
       await send(sent);
       expect(pods()).toHaveLength(2);
     }),
@@ -95,8 +94,8 @@ describe.each([
       await after(2 * SECOND);
       await send(sent);
       await patch(CONFIG_MAPS, 'settings', { data: { level: '2' } });
-      await finish('work');
+      await finish('migrate');
       await after(10 * MINUTE);
-      expect(stateOf('work')).toBe('Complete');
+      expect(stateOf('migrate')).toBe('Complete');
     }));
 });

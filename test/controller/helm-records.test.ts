@@ -1,122 +1,116 @@
-import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { CONTEXT_RESOURCES, SECRETS } from '../../src/cluster/client/resources.js';
-import { NAMESPACE } from '../fixtures/cluster/jobs.js';
-import { hook, OF_RELEASE } from '../fixtures/cluster/manifests.js';
-import { MINUTE, scenario } from '../fixtures/cluster/scenario.js';
+import { SECRETS } from '../../src/cluster/client/resources.js';
+import { releaseSecretName, type Deploy } from '../fixtures/cluster/helm.js';
+import { hook } from '../fixtures/cluster/manifests.js';
+import { scenario, type Stage } from '../fixtures/cluster/scenario.js';
 
-const recordName = (revision) => `sh.helm.release.v1.shop.v${revision}`;
-const pack = (record) => btoa(gzipSync(JSON.stringify(record)).toString('base64'));
+const MIGRATE = hook('migrate');
 
-/** Helm, as far as jobgate sees it: it writes a revision's record, sends its hook, and marks the revision deployed. */
-function helm({ create, patch, send, finish, stateOf }, sender = 'helm') {
-  return async function deploy(version, { sends = hook('migrate'), config = {}, chart = {}, info = {}, data } = {}) {
-    const name = sends?.manifest.metadata.name;
-    const release = pack({
-      name: 'shop',
-      namespace: NAMESPACE,
-      version,
-      info: { first_deployed: 'first', status: 'pending-upgrade', ...info },
-      chart: { metadata: { name: 'shop' }, values: {}, ...chart },
-      config,
-      hooks: [{ name, kind: 'Job', last_run: { phase: 'Running' } }],
-    });
-    const labels = { owner: 'helm', name: 'shop', version: String(version), status: 'pending-upgrade' };
-    await create(SECRETS, recordName(version), { metadata: { labels }, data: data ?? { release } });
-    if (sends) await send({ ...sends, sender });
-    if (sends && stateOf(name) === 'Running') await finish(name);
-    await patch(SECRETS, recordName(version), { metadata: { labels: { status: 'deployed' } } });
-  };
+async function deploy({ send, finish, stateOf }: Stage, options: Deploy = {}, sent = MIGRATE) {
+  const name = await send(sent, options);
+  if (stateOf(name) === 'Running') await finish(name);
 }
 
-const DAMAGED = { data: { release: btoa(btoa('not gzip')) } };
+const deployUnseen = ({ helm }: Stage, options: Deploy = {}) =>
+  helm.upgrade({ objects: [MIGRATE.manifest], noHooks: true, ...options });
 
 test.for([
   ['the same chart and values', {}, 1],
-  ['other values', { config: { tag: 2 } }, 2],
+  ['other values', { values: { tag: 2 } }, 2],
   ['another chart', { chart: { values: { tag: 2 } } }, 2],
   ['other subcharts', { chart: { lock: { digest: 'sha256:2' } } }, 2],
-  ['a record that is damaged', DAMAGED, 2],
 ])('after an unseen revision with %s', ([, unseen, pods]) =>
   scenario(async (stage) => {
-    const deploy = helm(stage);
-    await deploy(1);
-    await deploy(2, { ...unseen, sends: null });
-    await deploy(3);
+    await deploy(stage);
+    await deployUnseen(stage, unseen);
+    await deploy(stage);
     expect(stage.pods()).toHaveLength(pods);
   }),
 );
 
+test('a hook runs again after an unseen revision whose Secret is damaged', () =>
+  scenario(async (stage) => {
+    await deploy(stage);
+    await deployUnseen(stage);
+    await stage.patch(SECRETS, releaseSecretName(2), { data: { release: btoa(btoa('not gzip')) } });
+    await deploy(stage);
+    expect(stage.pods()).toHaveLength(2);
+  }));
+
 test('each skip accounts for its revision, so that older records may go', () =>
   scenario(async (stage) => {
-    const deploy = helm(stage);
-    await deploy(1);
-    for (const version of [2, 3, 4]) {
-      await deploy(version, { config: { colour: version } });
-      await stage.remove(SECRETS, recordName(version - 1));
+    await deploy(stage);
+    for (const revision of [2, 3, 4]) {
+      await deploy(stage, { values: { colour: revision } });
+      await stage.remove(SECRETS, releaseSecretName(revision - 1));
     }
     expect(stage.pods()).toHaveLength(1);
   }));
 
 test('a hook runs again when records were deleted and the revisions count anew', () =>
   scenario(async (stage) => {
-    const deploy = helm(stage);
-    for (const version of [1, 2, 3]) await deploy(version);
-    for (const version of [2, 3]) await stage.remove(SECRETS, recordName(version));
-    await deploy(2);
+    for (let round = 0; round < 3; round++) await deploy(stage);
+    for (const revision of [2, 3]) await stage.remove(SECRETS, releaseSecretName(revision));
+    await deploy(stage);
     expect(stage.pods()).toHaveLength(2);
-    await deploy(3);
+    await deploy(stage);
     expect(stage.pods()).toHaveLength(2);
   }));
 
-test('a run that went by witnesses is held to the revisions after it, once there are records', () =>
+test('a hook runs again after a rollback', () =>
   scenario(async (stage) => {
-    const deploy = helm(stage);
-    await stage.create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
-    await deploy(1, DAMAGED);
-    await stage.after(MINUTE);
-    await deploy(2, { sends: null, config: { tag: 2 }, info: { description: 'Rollback to 1' } });
-    await deploy(3);
+    for (const tag of [1, 2]) await deploy(stage, { values: { tag } });
+    await stage.helm.rollback();
+    await deploy(stage, { values: { tag: 2 } });
     expect(stage.runs().map(({ reason }) => reason)).toEqual([
-      expect.stringContaining('revision 2 of the release was a rollback'),
+      expect.stringContaining('revision 3 of the release was a rollback'),
     ]);
   }));
+
+test.for([false, true])('a hook runs again after a reinstall (--keep-history: %s)', (keepHistory) =>
+  scenario(async (stage) => {
+    await deploy(stage);
+    await stage.helm.uninstall({ keepHistory });
+    for (let round = 0; round < 2; round++) await deploy(stage);
+    expect(stage.pods()).toHaveLength(2);
+  }),
+);
 
 test('with rbac.helmReleases=false no Secret is listed', () =>
   scenario(
     async (stage) => {
-      await stage.create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
-      for (const version of [1, 2]) await helm(stage)(version);
-      expect([stage.pods().length, stage.calls(/secrets/)]).toEqual([1, []]);
+      for (let round = 0; round < 2; round++) await deploy(stage);
+      expect([stage.stateOf('migrate'), stage.calls(/secrets/)]).toEqual(['Complete', []]);
     },
     { config: { helmReleases: false } },
   ));
 
 test('under an operator, new subcharts are a deploy and an idle upgrade is not', () =>
   scenario(async (stage) => {
-    const deploy = helm(stage, 'helm-operator');
-    const locked = (digest, generated) => ({ sends: hook('backup'), chart: { lock: { digest, generated } } });
-    await deploy(1, locked('sha256:1', 'Monday'));
-    await deploy(2, locked('sha256:1', 'Tuesday'));
+    const locked = (digest, generated) =>
+      deploy(stage, { sender: 'helm-operator', chart: { lock: { digest, generated } } }, hook('backup'));
+    await locked('sha256:1', 'Monday');
+    await locked('sha256:1', 'Tuesday');
     expect(stage.pods()).toHaveLength(1);
-    await deploy(3, locked('sha256:2', 'Tuesday'));
+    await locked('sha256:2', 'Tuesday');
     expect(stage.pods()).toHaveLength(2);
   }));
 
 const template = (text) => ({ templates: [{ name: 'templates/job.yaml', data: btoa(text) }] });
-const WITH_SUBCHART = { metadata: { name: 'shop', dependencies: [{ name: 'db' }] } };
+/** A subchart's templates are not in the release Secret. */
+const WITH_SUBCHART = { templates: [], metadata: { name: 'shop', dependencies: [{ name: 'db' }] } };
 
 test.for([
   ['its template takes it from the revision', () => ({ chart: template('name: schema-{{ .Release.Revision }}') }), 1],
   [
     'its template does, and a value keeps step by chance',
-    (replicas) => ({ chart: template('name: schema-{{ .Release.Revision }}'), config: { replicas } }),
+    (replicas) => ({ chart: template('name: schema-{{ .Release.Revision }}'), values: { replicas } }),
     1,
   ],
-  ['a subchart may, and no value has changed', () => ({ chart: WITH_SUBCHART, config: { replicas: 2 } }), 1],
+  ['a subchart may, and no value has changed', () => ({ chart: WITH_SUBCHART, values: { replicas: 2 } }), 1],
   ['no template knows the revision', () => ({ chart: template('name: schema-{{ .Values.round }}') }), 3],
-  ['a value counts up with it', (round) => ({ chart: WITH_SUBCHART, config: { round } }), 3],
-  ['a value holds the name', (round) => ({ chart: WITH_SUBCHART, config: { name: `schema-${round}` } }), 3],
+  ['a value counts up with it', (round) => ({ chart: WITH_SUBCHART, values: { round } }), 3],
+  ['a value holds the name', (round) => ({ chart: WITH_SUBCHART, values: { name: `schema-${round}` } }), 3],
   [
     'the template is edited each time',
     (round) => ({ chart: { ...WITH_SUBCHART, ...template(`name: schema-${round}`) } }),
@@ -125,7 +119,7 @@ test.for([
 ])('a name ends in the number of the revision, and %s', ([, release, count]) =>
   scenario(async (stage) => {
     for (const version of [1, 2, 3])
-      await helm(stage)(version, { ...release(version), sends: hook(`schema-${version}`, { image: 'schema:1' }) });
+      await deploy(stage, release(version), hook(`schema-${version}`, { image: 'schema:1' }));
     expect([stage.pods().length, stage.runs().length]).toEqual([count, count]);
   }),
 );

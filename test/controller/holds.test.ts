@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { CONTEXT_RESOURCES, CRDS, NAMESPACES } from '../../src/cluster/client/resources.js';
+import { CRDS, NAMESPACES } from '../../src/cluster/client/resources.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
-import { hook, OF_RELEASE, plainJob } from '../fixtures/cluster/manifests.js';
+import { hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
 
 const LEDGER = / jobruns/;
@@ -11,8 +11,7 @@ const waiting = (target: string) => plainJob('app', { settings: { 'wait-for': ta
 describe.each([1, 2])('with %i replicas', (replicas) => {
   test('a new version is released, and a duplicate is skipped, each told once', () =>
     scenario(
-      async ({ create, send, finish, after, pods, stateOf, runs, events }) => {
-        await create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
+      async ({ send, finish, after, pods, stateOf, runs, events }) => {
         for (const image of ['app:1', 'app:2']) await finish(await send(hook('migrate', { image })));
         await send(hook('migrate', { image: 'app:2' }));
         await after(5 * SECOND);
@@ -154,8 +153,7 @@ test('a crash between a claim and the release costs neither the run nor a second
   }));
 
 test('a crash between a skip and its mark starts no pod, and the next replica tidies the Job', () =>
-  scenario(async ({ create, send, finish, crashAt, start, after, job, stateOf, pods, runs }) => {
-    await create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
+  scenario(async ({ send, finish, crashAt, start, after, job, stateOf, pods, runs }) => {
     await finish(await send(hook('migrate')));
     const { uid } = job('migrate')!.metadata;
     crashAt(/^PATCH jobs\/migrate$/);

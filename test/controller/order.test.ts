@@ -1,9 +1,7 @@
-import { gzipSync } from 'node:zlib';
-import { beforeAll, describe, expect, test } from 'vitest';
-import { CONFIG_MAPS, JOB_RUNS, JOBS, SECRETS } from '../../src/cluster/client/resources.js';
-import { objectsIn } from '../../src/cluster/evidence/helm-record.js';
+import { describe, expect, test } from 'vitest';
+import { JOB_RUNS, JOBS } from '../../src/cluster/client/resources.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
-import { helmJob, hook, OF_RELEASE, plainJob } from '../fixtures/cluster/manifests.js';
+import { helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
 
 const waiter = (name, references, options = {}) =>
@@ -17,15 +15,13 @@ describe('job/NAME@VERSION', () => {
     sent.manifest.metadata.labels['app.kubernetes.io/version'] = version;
     return sent;
   };
-  const play = (steps) =>
-    scenario((stage) => stage.create(CONFIG_MAPS, 'settings', OF_RELEASE).then(() => steps(stage)));
 
   test.for([
     ['image tag', migrate('2.0')],
     ['version setting', migrate('1.0', { version: '2.0' })],
     ['version label', labelled('2.0')],
   ])('waits for the Job with that %s, and not for an older one', ([, next]) =>
-    play(async (stage) => {
+    scenario(async (stage) => {
       const { send, finish, deleteJob, stateOf } = stage;
       await finish(await send(migrate('0.9')));
       await send(waiter('app', 'job/migrate@2.0'));
@@ -40,7 +36,7 @@ describe('job/NAME@VERSION', () => {
   );
 
   test('counts a version that was skipped as a duplicate, also once its Job is gone', () =>
-    play(async ({ send, finish, deleteJob, pods }) => {
+    scenario(async ({ send, finish, deleteJob, pods }) => {
       await finish(await send(migrate('1.0', { version: 'pinned' })));
       await send(waiter('app', 'job/migrate@2.0'));
       await deleteJob(await send(migrate('2.0', { version: 'pinned' })));
@@ -49,7 +45,7 @@ describe('job/NAME@VERSION', () => {
     }));
 
   test('counts a version that later ones have superseded, or failed to', () =>
-    play(async ({ send, finish, stateOf }) => {
+    scenario(async ({ send, finish, stateOf }) => {
       for (const tag of ['1.0', '2.0']) await finish(await send(migrate(tag)));
       await finish(await send(migrate('3.0')), 'Failed');
       await send(waiter('app', 'job/migrate@1.0'));
@@ -57,7 +53,7 @@ describe('job/NAME@VERSION', () => {
     }));
 
   test('goes on waiting after a failure, for the retry', () =>
-    play(async (stage) => {
+    scenario(async (stage) => {
       const { send, finish, deleteJob, pods } = stage;
       await send(waiter('app', 'job/migrate@1.0'));
       await deleteJob(await send(migrate('1.0')).then((name) => finish(name, 'Failed').then(() => name)));
@@ -67,7 +63,7 @@ describe('job/NAME@VERSION', () => {
     }));
 
   test('goes by the one version of a JobRun that lists none', () =>
-    play(async ({ send, finish, deleteJob, patch, objects, stateOf }) => {
+    scenario(async ({ send, finish, deleteJob, patch, objects, stateOf }) => {
       await finish(await send(migrate('1.0')));
       await deleteJob('migrate');
       await patch(JOB_RUNS, objects(JOB_RUNS)[0].metadata.name, { spec: { versions: null } });
@@ -79,57 +75,55 @@ describe('job/NAME@VERSION', () => {
 
 describe('job/NAME while Helm is deploying', () => {
   const migrate = (tag) => helmJob('migrate', { image: `app:${tag}` });
-  const record = (version) => `sh.helm.release.v1.shop.v${version}`;
-  const end = ({ patch }, version, status = 'deployed') =>
-    patch(SECRETS, record(version), { metadata: { labels: { status } } });
 
-  // The parser is loaded on first use, which takes real time.
-  beforeAll(() => objectsIn(['kind: Job'], ['Job']));
-
-  function begin({ create }, version, { manifest }) {
-    const info = { first_deployed: 'first', status: 'pending-upgrade' };
-    const content = { name: 'shop', namespace: NAMESPACE, version, info, chart: { metadata: {}, values: {} } };
-    const release = btoa(
-      gzipSync(JSON.stringify({ ...content, manifest: JSON.stringify(manifest) })).toString('base64'),
-    );
-    const labels = { owner: 'helm', name: 'shop', version: String(version), status: info.status };
-    return create(SECRETS, record(version), { metadata: { labels }, data: { release } });
-  }
-
-  const upgrading = (to, steps) =>
+  /** Revision 2 is pending, and Helm has created nothing for it yet. */
+  const upgrading = (to, steps, ...more) =>
     scenario(async (stage) => {
-      await begin(stage, 1, migrate('1.0'));
       await stage.finish(await stage.send(migrate('1.0')));
-      await end(stage, 1);
-      await begin(stage, 2, migrate(to));
-      await steps(stage);
+      await steps(stage, stage.helm.begin({ objects: [...more, migrate(to).manifest] }));
     });
 
   test('means the Job of this revision', () =>
-    upgrading('2.0', async (stage) => {
+    upgrading('2.0', async (stage, revision) => {
       await stage.send(waiter('seed', 'job/migrate'));
       expect(reasonOf(stage, 'seed')).toBe('waiting for job/migrate (not sent yet in this deploy)');
-      await stage.finish(await stage.send(migrate('2.0')));
+      await stage.helm.carryOut(revision);
+      await stage.after(SECOND);
+      await stage.finish('migrate');
       expect(stage.pods()).toEqual(['migrate', 'migrate', 'seed']);
     }));
 
-  test.for([
-    ['the revision leaves it unchanged', '1.0', waiter('seed', 'job/migrate')],
-    ['a hook asks, which Helm will not go past', '2.0', hook('seed', { settings: { 'wait-for': 'job/migrate' } })],
-  ])('means the last run if %s', ([, to, sent]) =>
-    upgrading(to, async (stage) => expect(stage.stateOf(await stage.send(sent))).toBe('Running')),
-  );
+  test('means the last run if the revision leaves it unchanged', () =>
+    upgrading('1.0', async ({ send, stateOf }) =>
+      expect(stateOf(await send(waiter('seed', 'job/migrate')))).toBe('Running'),
+    ));
+
+  test('means the last run if a hook asks, which Helm will not go past', () => {
+    const seed = hook('seed', {
+      settings: { 'wait-for': 'job/migrate' },
+      annotations: { 'helm.sh/hook': 'pre-upgrade' },
+    });
+    return upgrading(
+      '2.0',
+      async ({ helm, after, stateOf }, revision) => {
+        await helm.send(revision, seed.manifest);
+        await after(SECOND / 2);
+        expect(stateOf('seed')).toBe('Running');
+      },
+      seed.manifest,
+    );
+  });
 
   test('means the last run again when the deploy ends without sending it', () =>
-    upgrading('2.0', async (stage) => {
+    upgrading('2.0', async (stage, revision) => {
       await stage.send(waiter('seed', 'job/migrate'));
-      await end(stage, 2, 'failed');
+      stage.helm.end(revision, 'failed');
       await stage.after(5 * SECOND);
       expect(stage.stateOf('seed')).toBe('Running');
     }));
 
   test('is not met by the old Job when the deploy replaces it, and ends, between two reads', () =>
-    upgrading('2.0', async (stage) => {
+    upgrading('2.0', async (stage, revision) => {
       const { api, job, calls, after } = stage;
       const before = calls(/^GET jobs\/migrate$/).length;
       const sending = stage.send(waiter('seed', 'job/migrate'));
@@ -139,7 +133,8 @@ describe('job/NAME while Helm is deploying', () => {
       const request = { resource: JOBS, namespace: NAMESPACE };
       await api.send({ ...request, method: 'DELETE', name: job('migrate').metadata.name });
       await api.send({ ...request, method: 'POST', body: migrate('2.0').manifest });
-      await Promise.all([end(stage, 2), sending, after(3 * SECOND)]);
+      stage.helm.end(revision);
+      await Promise.all([sending, after(3 * SECOND)]);
       expect(reasonOf(stage, 'seed')).toBe('waiting for job/migrate (not complete)');
     }));
 });

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { gateNewPod } from '../../src/admission/pod.js';
 import { CONFIG_MAPS, NAMESPACES, PODS, SECRETS } from '../../src/cluster/client/resources.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
-import { helmJob, OF_RELEASE, plainJob } from '../fixtures/cluster/manifests.js';
+import { helmJob, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND, type Stage } from '../fixtures/cluster/scenario.js';
 
 const GATE = { name: 'jobgate.dev/wait' };
@@ -132,7 +132,6 @@ describe.for(['job/migrate@1', 'job/migrate'])(
   'after a cleanup has deleted the Job that pods wait for as %s',
   (waitFor) => {
     async function cleanUp(stage: Stage, { scaledToZero = false } = {}) {
-      await stage.create(CONFIG_MAPS, 'shop', OF_RELEASE);
       await stage.create(PODS, 'first', pod(waitFor));
       await stage.finish(await stage.send(helmJob('migrate')));
       if (scaledToZero) await stage.remove(PODS, 'first');
@@ -164,21 +163,24 @@ describe.for(['job/migrate@1', 'job/migrate'])(
     );
 
     test('a pod waits if nothing tells a cleanup from an uninstall, until the Job has run again', () =>
-      scenario(async (stage) => {
-        await stage.create(PODS, 'first', pod(waitFor));
-        await stage.finish(await stage.send(helmJob('migrate')));
-        await stage.deleteJob('migrate');
-        await stage.create(PODS, 'later', pod(waitFor));
-        expect(gated(stage)).toEqual(['later']);
-        await stage.finish(await stage.send(helmJob('migrate')));
-        expect(gated(stage)).toEqual([]);
-      }));
+      scenario(
+        async (stage) => {
+          await stage.create(PODS, 'first', pod(waitFor));
+          await stage.finish(await stage.send(helmJob('migrate')));
+          await stage.deleteJob('migrate');
+          await stage.create(PODS, 'later', pod(waitFor));
+          expect(gated(stage)).toEqual(['later']);
+          await stage.finish(await stage.send(helmJob('migrate')));
+          expect(gated(stage)).toEqual([]);
+        },
+        { helmDriver: 'sql' },
+      ));
 
     test('a pod of the next installation waits', () =>
       scenario(async (stage) => {
         await cleanUp(stage);
-        await stage.remove(CONFIG_MAPS, 'shop');
-        await stage.create(CONFIG_MAPS, 'shop', OF_RELEASE);
+        await stage.helm.uninstall();
+        await stage.helm.upgrade();
         await stage.create(PODS, 'later', pod(waitFor));
         expect(gated(stage)).toEqual(['later']);
       }));
@@ -187,7 +189,6 @@ describe.for(['job/migrate@1', 'job/migrate'])(
 
 test('a version that ran while its pods were scaled to zero lets them start once its Job is deleted', () =>
   scenario(async (stage) => {
-    await stage.create(CONFIG_MAPS, 'shop', OF_RELEASE);
     await stage.create(PODS, 'first', pod('job/migrate@1'));
     await stage.finish(await stage.send(helmJob('migrate')));
     await stage.remove(PODS, 'first');

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { CONTEXT_RESOURCES, JOB_POLICIES, JOBS } from '../../src/cluster/client/resources.js';
+import { JOB_POLICIES, JOBS } from '../../src/cluster/client/resources.js';
 import { DAY_MS } from '../../src/rules/runs/history.js';
-import { helmJob, hook, OF_RELEASE, plainJob } from '../fixtures/cluster/manifests.js';
+import { helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
 
 test.each(['Complete', 'Failed'] as const)('a run is recorded as it starts, and as it ends %s', (outcome) =>
@@ -59,8 +59,7 @@ describe('a Job that ends before it is read', () => {
     }));
 
   test('justifies no skip, since its context is not known', () =>
-    scenario(async ({ create, stop, start, send, finish, after, runs, pods }) => {
-      await create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
+    scenario(async ({ stop, start, send, finish, after, runs, pods }) => {
       stop();
       await finish(await send(hook('migrate')));
       await after(MINUTE);
@@ -120,8 +119,7 @@ describe('history', () => {
 });
 
 test('after a crash has prevented the replacement of a Job, deleting it still forgets its run', () =>
-  scenario(async ({ create, send, finish, crashAt, start, deleteJob, stateOf, pods }) => {
-    await create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
+  scenario(async ({ send, finish, crashAt, start, deleteJob, stateOf, pods }) => {
     await finish(await send(helmJob('migrate')));
     crashAt(/^DELETE jobs/);
     await send(helmJob('migrate', { image: 'migrate:2' }));
@@ -142,8 +140,7 @@ test('a run under a policy of once-ever outlasts its Job, even if the policy goe
   }));
 
 test('a run that a renamed Job has taken over outlasts the old Job', () =>
-  scenario(async ({ create, send, finish, deleteJob, runs, pods }) => {
-    await create(CONTEXT_RESOURCES.Service, 'web', OF_RELEASE);
+  scenario(async ({ send, finish, deleteJob, runs, pods }) => {
     await finish(await send(helmJob('migrate')));
     await send(helmJob('renamed', { image: 'migrate:1', settings: { series: 'migrate', run: 'once-ever' } }));
     await deleteJob('migrate');
