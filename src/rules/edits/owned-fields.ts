@@ -4,26 +4,37 @@ import { FIELD_MANAGER } from '../job/names.js';
 
 const TTL = 'f:ttlSecondsAfterFinished';
 
-function isItem(key: string, item: unknown): boolean {
-  if (key.startsWith('v:')) return key.slice(2) === JSON.stringify(item);
-  if (!key.startsWith('k:') || !isObject(item)) return false;
-  return Object.entries(JSON.parse(key.slice(2)) as JsonObject).every(([field, value]) => item[field] === value);
+/** The union of several `fieldsV1`, indexed so that a list's owned items are found in one pass. */
+interface FieldSet {
+  members: Map<string, FieldSet>;
+  /** For a list of objects, the fields that identify an item, such as `name`. */
+  listKeys?: string[];
 }
 
-/** The part of a value that is in any of these sets. */
-function within(value: unknown, sets: unknown[]): unknown {
-  const members = sets.flatMap((set) => Object.entries(isObject(set) ? set : {}));
-  if (members.length === 0) return value;
-  const child = (item: unknown, isKey: (key: string) => boolean): unknown[] => {
-    const own = members.filter(([key]) => isKey(key)).map(([, set]) => set);
-    return own.length > 0 ? [within(item, own)] : [];
-  };
-  if (Array.isArray(value)) return value.flatMap((item) => child(item, (key) => isItem(key, item)));
+const keyOfItem = (item: JsonObject, listKeys: string[]): string =>
+  `k:${JSON.stringify(listKeys.map((field) => item[field]))}`;
+
+function include(set: FieldSet, fieldsV1: unknown): FieldSet {
+  for (const [written, child] of Object.entries(isObject(fieldsV1) ? fieldsV1 : {})) {
+    const item = written.startsWith('k:') ? (JSON.parse(written.slice(2)) as JsonObject) : undefined;
+    const key = item ? keyOfItem(item, (set.listKeys ??= Object.keys(item))) : written;
+    set.members.set(key, include(set.members.get(key) ?? { members: new Map() }, child));
+  }
+  return set;
+}
+
+/** The part of a value that is in the set. A set without members stands for the whole value. */
+function within(value: unknown, { members, listKeys }: FieldSet): unknown {
+  if (members.size === 0) return value;
+  const child = (item: unknown, key: string): unknown[] => (members.has(key) ? [within(item, members.get(key)!)] : []);
+  if (Array.isArray(value))
+    return value.flatMap((item) =>
+      child(item, listKeys && isObject(item) ? keyOfItem(item, listKeys) : `v:${JSON.stringify(item)}`),
+    );
   if (!isObject(value)) return value;
-  const fields = Object.entries(value).flatMap(([field, item]) =>
-    child(item, (key) => key === `f:${field}`).map((kept) => [field, kept]),
+  return Object.fromEntries(
+    Object.entries(value).flatMap(([field, item]) => child(item, `f:${field}`).map((kept) => [field, kept])),
   );
-  return Object.fromEntries(fields);
 }
 
 export const writesTemplate = (entry: ManagedFieldsEntry): boolean =>
@@ -42,10 +53,8 @@ export function withTtlDisowned(job: Job): Job {
 
 /** The Job with only the fields that these entries own, and its TTL. */
 export function ownedPart(job: Job, entries: ManagedFieldsEntry[]): Job {
-  const owned = within(
-    job,
-    entries.map(({ fieldsV1 }) => fieldsV1),
-  ) as Partial<Job>;
+  const fields = entries.reduce<FieldSet>((set, { fieldsV1 }) => include(set, fieldsV1), { members: new Map() });
+  const owned = within(job, fields) as Partial<Job>;
   return {
     metadata: owned.metadata ?? {},
     spec: { ...(owned.spec ?? job.spec), ttlSecondsAfterFinished: job.spec.ttlSecondsAfterFinished },

@@ -45,17 +45,18 @@ const namesOf = (ignored: IgnoredField[], kind: IgnoredField['kind']): string[] 
   ignored.filter((field) => field.kind === kind).map(({ name }) => name);
 
 function pairsWithout(map: StringMap, keys: readonly string[]): unknown[] {
-  return canonicalMap(map).filter((pair) => !keys.includes((pair as string[])[0]!));
+  const omitted = new Set(keys);
+  return canonicalMap(map).filter((pair) => !omitted.has((pair as string[])[0]!));
 }
 
 export function podWithoutIgnored(job: Job, ignored: IgnoredField[]): PodSpec {
   const pod = job.spec.template.spec ?? {};
-  const names = namesOf(ignored, 'env');
-  if (names.length === 0) return pod;
+  const names = new Set(namesOf(ignored, 'env'));
+  if (names.size === 0) return pod;
   const strip = (containers?: Container[]): Container[] | undefined =>
     containers?.map((container) => ({
       ...container,
-      env: container.env?.filter(({ name }) => !names.includes(name)),
+      env: container.env?.filter(({ name }) => !names.has(name)),
     }));
   return { ...pod, containers: strip(pod.containers), initContainers: strip(pod.initContainers) };
 }

@@ -35,3 +35,27 @@ test('a TTL loses its owners only once it has been taken off', () => {
   const without = withTtlDisowned(aJob({ metadata, spec: { ttlSecondsAfterFinished: undefined } }));
   expect(without.metadata.managedFields).toEqual([entry({ 'f:spec': { 'f:suspend': {} } })]);
 });
+
+test('a list item is known by all of its keys, in any order', () => {
+  const ports = ['TCP', 'UDP', 'SCTP'].map((protocol) => ({ containerPort: 53, protocol }));
+  const entries = ['k:{"containerPort":53,"protocol":"TCP"}', 'k:{"protocol":"UDP","containerPort":53}'].map((key) =>
+    ofPod({ 'f:containers': { 'k:{"name":"main"}': { 'f:ports': { [key]: {} } } } }),
+  );
+  const owned = ownedPart(aJob({ pod: { containers: [{ name: 'main', ports }] } }), entries);
+  expect(owned.spec.template.spec.containers).toEqual([{ ports: ports.slice(0, 2) }]);
+});
+
+test('ten times the env entries take ten times the reads of them', () => {
+  function readsFor(length) {
+    let reads = 0;
+    const counting = { get: (target, field) => (reads++, target[field]) };
+    const names = Array.from({ length }, (_, index) => `V${index}`);
+    const env = names.map((name) => new Proxy({ name, value: 'x' }, counting));
+    const fields = Object.fromEntries(names.map((name) => [`k:{"name":"${name}"}`, { 'f:name': {}, 'f:value': {} }]));
+    const job = aJob({ pod: { containers: [{ name: 'main', env }] } });
+    const owned = ownedPart(job, [ofPod({ 'f:containers': { 'k:{"name":"main"}': { 'f:env': fields } } })]);
+    expect(owned.spec.template.spec.containers[0].env).toHaveLength(length);
+    return reads;
+  }
+  expect(readsFor(3900)).toBe(10 * readsFor(390));
+});
