@@ -1,12 +1,14 @@
 import { deployerOf } from '../deployers/deployers.js';
 import { argoAnnotationsFor } from '../job/hooks.js';
-import type { Job, StringMap } from '../job/job.js';
+import { hasOwner, podLabelsOf, type Job, type StringMap } from '../job/job.js';
 import { cameWithoutLabels, inheritedLabels } from '../job/labels.js';
 import {
   GUARD_LABEL,
   HASH_LABEL,
   HELD_LABEL,
   HELD_PARALLELISM_ANNOTATION,
+  HELM_RELEASE,
+  INSTANCE_LABEL,
   JOB_NAME_LABELS,
   REASON_ANNOTATION,
   STAMP_ANNOTATION,
@@ -31,11 +33,21 @@ export interface CreateOptions {
   nowMs?: number;
 }
 
+/**
+ * An Argo CD that tracks by the instance label takes any Job with that label for its application's, and prunes it or
+ * deletes it with the application. It does not track an object that has an owner. If it tracked its own Jobs that
+ * way, they would have the label already. And a label that names the Job's own Helm release is that release's.
+ */
+function mayInheritInstance({ sent, origin }: Plan): boolean {
+  const release = sent.metadata.annotations?.[HELM_RELEASE];
+  return hasOwner(sent) || origin.sender === 'argo-cd' || podLabelsOf(sent)[INSTANCE_LABEL] === release;
+}
+
 function withPatches(job: Job, plan: Plan, stamp: Stamp, argoCdLabelTracking: boolean): Job {
   const { sent, origin, settings } = plan;
   const { name } = sent.metadata;
   const bare = readStamp(job)?.bare === true || cameWithoutLabels(sent);
-  const addedLabels = inheritedLabels(sent, argoCdLabelTracking);
+  const addedLabels = inheritedLabels(sent, !argoCdLabelTracking && mayInheritInstance(plan));
   if (bare && name) for (const key of JOB_NAME_LABELS) if (!sent.metadata.labels?.[key]) addedLabels[key] = name;
   const addedAnnotations = missingArgoAnnotations(sent, settings['argo-hook']);
 

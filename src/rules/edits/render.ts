@@ -31,7 +31,7 @@ function likelySender(job: Job): Sender {
 }
 
 function labelsToAdd(job: Job, argoCdLabelTracking: boolean): StringMap {
-  const inherited = inheritedLabels(job, argoCdLabelTracking);
+  const inherited = inheritedLabels(job, !argoCdLabelTracking);
   const { name, labels } = job.metadata;
   if (Object.keys(labels ?? {}).length > 0 || Object.keys(inherited).length === 0 || job.spec.manualSelector)
     return inherited;

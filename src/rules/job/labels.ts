@@ -2,24 +2,24 @@ import { podLabelsOf, type Job, type StringMap } from './job.js';
 import { GENERATED_LABELS, INSTANCE_LABEL, MANAGED_BY_LABEL, PREFIX } from './names.js';
 
 const NEVER_INHERITED = new Set([...GENERATED_LABELS, MANAGED_BY_LABEL]);
-/** On a Job these would hand it to a queue, to Flux or to `kubectl apply --prune`, or switch jobgate off. */
+/** On a Job these would hand it to a queue, to Argo CD, to Flux or to `kubectl apply --prune`, or switch jobgate off. */
 const NEVER_INHERITED_PREFIXES = [
   'kueue.x-k8s.io/',
   'volcano.sh/queue-name',
+  'argocd.argoproj.io/instance',
   'kustomize.toolkit.fluxcd.io/',
   'applyset.kubernetes.io/',
   PREFIX,
 ];
 
 /** The pod template's labels that the Job lacks and may have. */
-export function inheritedLabels(job: Job, argoCdLabelTracking: boolean): StringMap {
+export function inheritedLabels(job: Job, withInstance: boolean): StringMap {
   const own = job.metadata.labels ?? {};
   const inherited: StringMap = {};
   for (const [key, value] of Object.entries(podLabelsOf(job))) {
     if (Object.hasOwn(own, key) || NEVER_INHERITED.has(key)) continue;
     if (NEVER_INHERITED_PREFIXES.some((prefix) => key.startsWith(prefix))) continue;
-    // Argo CD would take the Job for its own, and prune it.
-    if (argoCdLabelTracking && key === INSTANCE_LABEL) continue;
+    if (key === INSTANCE_LABEL && !withInstance) continue;
     inherited[key] = value ?? '';
   }
   return inherited;

@@ -64,18 +64,27 @@ describe('labels', () => {
     'batch.kubernetes.io/controller-uid': 'x',
     'app.kubernetes.io/managed-by': 'x',
     'app.kubernetes.io/instance': 'shop',
+    'argocd.argoproj.io/instance': 'shop',
     'kueue.x-k8s.io/queue-name': 'x',
     'jobgate.dev/ignore': 'true',
   };
   const labelsOf = (job) => ({ ...job.metadata.labels, 'jobgate.dev/version-hash': undefined });
 
   test('only harmless ones are inherited', () => {
-    expect(labelsOf(create(aJob({ podLabels })))).toEqual({
-      team: 'data',
-      app: 'shop',
-      'app.kubernetes.io/instance': 'shop',
-    });
-    expect(labelsOf(create(aJob({ podLabels }), { argoCdLabelTracking: true }))).toEqual({ team: 'data', app: 'shop' });
+    expect(labelsOf(create(aJob({ podLabels })))).toEqual({ team: 'data', app: 'shop' });
+  });
+
+  const by = (manager) => ({ managedFields: [{ manager, operation: 'Update' }] });
+  const owner = { apiVersion: 'example.test/v1', kind: 'Shop', name: 'other', uid: '1', controller: true };
+  test.for([
+    ["its own Helm release's", { annotations: { 'meta.helm.sh/release-name': 'shop' } }, 'shop'],
+    ["another Helm release's", { annotations: { 'meta.helm.sh/release-name': 'other' } }, undefined],
+    ['on a Job that Argo CD sent without it', { metadata: by('argocd-controller') }, 'shop'],
+    ["on an operator's Job", { metadata: { ...by('helm-operator'), ownerReferences: [owner] } }, 'shop'],
+    ["on Flux's Job", { metadata: by('kustomize-controller') }, undefined],
+  ])('an instance label that is %s', ([, options, expected]) => {
+    const instanceOf = (more) => labelsOf(create(aJob({ podLabels, ...options }), more))['app.kubernetes.io/instance'];
+    expect([instanceOf({}), instanceOf({ argoCdLabelTracking: true })]).toEqual([expected, undefined]);
   });
 
   test('a Job that came without any gets job-name', () => {
