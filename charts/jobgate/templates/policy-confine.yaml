@@ -42,13 +42,31 @@ spec:
         variables.after.{{ $path }}[?key] != variables.before.{{ $path }}[?key]) +
         variables.before.{{ $path }}.filter(key, !(key in variables.after.{{ $path }}))
     {{- end }}
+    {{- range $name := list "before" "after" }}
+    - name: {{ $name }}Stamp
+      expression: variables.{{ $name }}.metadata.?annotations[?'jobgate.dev/stamp'].orValue('')
+    # The member of the stamp's JSON that holds the TTL which jobgate removed, or ''.
+    - name: {{ $name }}Ttl
+      expression: variables.{{ $name }}Stamp.find(',"ttlSeconds":[0-9]+')
+    {{- end }}
     # A hold must be released after its namespace has left enforce.
     - name: releasesHold
       expression: >-
         variables.plainUpdate && 'jobgate.dev/held' in variables.before.metadata.?labels.orValue({}) &&
         variables.changedSpec.all(key, key in ['parallelism', 'completions']) &&
+        variables.afterTtl in ['', variables.beforeTtl] &&
         (variables.changedLabels + variables.changedAnnotations).all(key, key.startsWith('jobgate.dev/'))
-    # And jobgate then gives up its ownership of parallelism, in managedFields.
+    # A Job also gets its TTL back, which the stamp then forgets, and loses the label that guards it.
+    - name: restoresTtl
+      expression: >-
+        request.resource.resource == 'jobs' && variables.plainUpdate &&
+        variables.changedLabels.all(key,
+        key == 'jobgate.dev/ttl-guard' && !(key in variables.after.metadata.?labels.orValue({}))) &&
+        variables.changedAnnotations.all(key, key == 'jobgate.dev/stamp') &&
+        variables.afterStamp == variables.beforeStamp.replace(variables.beforeTtl, '') &&
+        variables.changedSpec.all(key, key == 'ttlSecondsAfterFinished' && !(key in variables.before.spec) &&
+        variables.beforeTtl == ',"ttlSeconds":' + string(variables.after.spec[key]))
+    # And jobgate then gives up its ownership of what it restored, in managedFields.
     - name: changesNothing
       expression: >-
         variables.plainUpdate &&
@@ -66,7 +84,9 @@ spec:
     - expression: request.resource.resource != 'pods' || request.operation != 'UPDATE' || variables.removesOwnGate
       reason: Forbidden
       message: jobgate may change nothing on a pod but to remove its own scheduling gate
-    - expression: variables.enforced || variables.releasesHold || variables.changesNothing || variables.removesOwnGate
+    - expression: >-
+        variables.enforced || variables.releasesHold || variables.restoresTtl || variables.changesNothing ||
+        variables.removesOwnGate
       reason: Forbidden
       message: jobgate may change Jobs and pods only in namespaces labelled jobgate.dev/mode=enforce
     - expression: >-
