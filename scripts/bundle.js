@@ -6,8 +6,6 @@ import { build } from 'rolldown';
 
 const ROOT = join(import.meta.dirname, '..');
 const DIST = join(ROOT, 'dist');
-/** The files that are started as processes. */
-const ENTRIES = ['main', 'cluster/client/kubeconfig-child'];
 
 /** Chunks lie directly in dist/. A module that finds a file from its own address is given the address that it had. */
 const keepAddresses = {
@@ -20,7 +18,7 @@ const keepAddresses = {
 
 async function bundle(target) {
   const { output } = await build({
-    input: Object.fromEntries(ENTRIES.map((entry) => [entry, join(DIST, `${entry}.js`)])),
+    input: join(DIST, 'main.js'),
     platform: 'node',
     plugins: [keepAddresses],
     // The bundler would only warn, and the image would fail when it came to that import.

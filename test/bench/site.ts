@@ -3,7 +3,7 @@ import { eventually } from '../e2e/testbed/eventually.js';
 import { pathOf } from '../e2e/testbed/kinds.js';
 import { startTestbed } from '../e2e/testbed/testbed.js';
 import type { Workspace } from '../e2e/testbed/workspace.js';
-import { IMAGE_ENV } from './image-env.js';
+import { asPod, IMAGE_ENV } from './image-env.js';
 import type { Target } from './load.js';
 import { copyOf, seedRuns } from './seed.js';
 import { issuePair, startRecorder } from './webhooks.js';
@@ -15,7 +15,7 @@ const SLOW = { timeoutMs: 300_000 };
 
 /** A control plane with the chart and one server. The ledger holds one real run, whose reviews are kept for replay. */
 export async function startSite(workspace: Workspace) {
-  const bed = await startTestbed(workspace, { env: IMAGE_ENV });
+  const bed = await startTestbed(workspace, asPod());
   const server = bed.jobgate.replicas[0]!;
   const pair = await issuePair();
   const ns = await installRelease(await bed.namespace({ name: 'shop' }));
@@ -65,7 +65,7 @@ export async function startSite(workspace: Workspace) {
         NODE_OPTIONS: `${IMAGE_ENV.NODE_OPTIONS} --import=${new URL('heap-probe.js', import.meta.url)}`,
         BENCH_HEAP_FILE: heapFile,
       };
-      await server.start({ wait: false, env: { ...IMAGE_ENV, ...(heapProbe && probe) } });
+      await server.start({ wait: false, ...asPod(heapProbe ? probe : {}) });
       const startedMs = performance.now();
       await eventually(server.isReady, { ...SLOW, intervalMs: 25 });
       const readySeconds = (performance.now() - startedMs) / 1000;

@@ -77,7 +77,7 @@ test("holds the bundle and its dependencies' licences, in under 25 MB", () => {
   });
 });
 
-test('every part of the bundle loads, also those that only a proxy needs', async () => {
+test('every part of the bundle loads, also those that only a kubeconfig needs', async () => {
   const chunks = readdirSync(join(app, 'dist')).filter((file) => file.endsWith('.js') && file !== 'main.js');
   const script = 'for (const chunk of process.argv.slice(1)) await import(`./dist/${chunk}`); console.log("loaded")';
   expect(succeeded(await container.run(['node', '--input-type=module', '--eval', script, ...chunks]))).toBe('loaded\n');

@@ -40,8 +40,10 @@ function echo({ headersDistinct: headers, socket, url }, response) {
   response.setHeader('content-type', 'application/json').end(JSON.stringify(seen));
 }
 
-async function tunnel(client, told, greeting) {
-  const upstream = net.connect(ports.api, HOST).on('error', () => client.destroy());
+async function tunnel(client, told, greeting, isPlain = false) {
+  const upstream = (isPlain ? net.connect(ports.plain, '127.0.0.1') : net.connect(ports.api, HOST)).on('error', () =>
+    client.destroy(),
+  );
   await once(upstream, 'connect');
   const { localPort } = upstream;
   tunnels.set(localPort, told);
@@ -54,7 +56,8 @@ async function socks(client) {
   await once(client, 'data');
   client.write(Buffer.from([5, 0]));
   const [request] = await once(client, 'data');
-  await tunnel(client, `socks ${request.subarray(5, -2)}`, Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
+  const name = request.subarray(5, -2).toString();
+  await tunnel(client, name.endsWith('.test') ? `socks ${name}` : 'socks', Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
 }
 
 beforeAll(async () => {
@@ -66,8 +69,9 @@ beforeAll(async () => {
   const pair = await issueLeaf(ca, [HOST, 'api.test', '::1'], validity);
   files = { 'ca.crt': ca.cert, 'my.crt': pair.cert, 'my.key': pair.key, token: 'from-file\n', plugin: PLUGIN };
   const secure = () => https.createServer({ ...pair, requestCert: true, rejectUnauthorized: false }, echo);
-  const proxy = http.createServer(echo).on('connect', ({ headers }, client) => {
-    void tunnel(client, headers['proxy-authorization'] ?? 'http', 'HTTP/1.1 200 OK\r\n\r\n');
+  const proxy = http.createServer().on('connect', ({ headers, url }, client) => {
+    const told = headers['proxy-authorization'] ?? (url.includes('::') ? `http ${url}` : 'http');
+    void tunnel(client, told, 'HTTP/1.1 200 OK\r\n\r\n', url.endsWith(':80'));
   });
   for (const [name, server, host = '127.0.0.1'] of [
     ['api', secure(), HOST],
@@ -89,6 +93,14 @@ afterAll(async () => {
 
 const withPorts = (value) => JSON.stringify(value).replace(/<(\w+)>/g, (_, name) => ports[name]);
 
+/** It defines every name again, to no effect. */
+const LATER = {
+  clusters: [{ name: 'c', cluster: { server: 'https://127.0.0.1:1' } }],
+  users: [{ name: 'u', user: { token: 'later', as: 'later', 'as-groups': ['later'] } }],
+  contexts: ['x', 'y'].map((name) => ({ name, context: { cluster: 'none' } })),
+  'current-context': 'y',
+};
+
 function configure({ cluster, user = { token: 'plain' }, env }) {
   const config = {
     clusters: [
@@ -98,9 +110,14 @@ function configure({ cluster, user = { token: 'plain' }, env }) {
     contexts: [{ name: 'x', context: { cluster: 'c', user: user ? 'u' : undefined } }],
     'current-context': 'x',
   };
-  const directory = writeFiles(workspace.directory('kube'), { ...files, empty: '', config: withPorts(config) });
+  const directory = writeFiles(workspace.directory('kube'), {
+    ...files,
+    empty: '',
+    config: withPorts(config),
+    later: JSON.stringify(LATER),
+  });
   chmodSync(join(directory, 'plugin'), 0o755);
-  const KUBECONFIG = ['absent', 'empty', 'config'].map((name) => join(directory, name)).join(':');
+  const KUBECONFIG = ['absent', 'empty', 'config', 'later'].map((name) => join(directory, name)).join(':');
   return { directory, env: { KUBECONFIG, ...JSON.parse(withPorts(env ?? {})) } };
 }
 
@@ -129,10 +146,12 @@ test.concurrent.each([
   ['plain HTTP', { cluster: { server: 'http://127.0.0.1:<plain>' } }, { token: undefined }],
   ['no user', { user: null, cluster: { server: 'http://127.0.0.1:<plain>' } }, { token: undefined }],
   [
-    'plain HTTP, by a proxy',
-    { cluster: { server: 'http://api.test', 'proxy-url': PROXY } },
-    { path: 'http://api.test/api/v1/namespaces' },
+    'an IPv6 address, through a proxy',
+    { cluster: { server: 'https://[::1]:<ipv6>', 'proxy-url': PROXY } },
+    { proxy: expect.stringMatching(/^http \[::1\]:\d+$/) },
   ],
+  ['an IP address, through SOCKS', { cluster: { 'proxy-url': 'socks5://127.0.0.1:<socks>' } }, { proxy: 'socks' }],
+  ['a user name and a password', { user: { username: 'a', password: 'b' } }, { token: 'Basic YTpi' }],
   ['tokenFile', { user: { tokenFile: 'token' } }, { token: 'Bearer from-file' }],
   ['tokenFile and a token', { user: { token: 'plain', tokenFile: 'token' } }, { token: 'Bearer from-file' }],
   [
@@ -180,6 +199,29 @@ test("through a proxy, the certificate must still be for the server's address", 
   await expect(ask(api)).rejects.toThrow("IP: 127.0.0.9 is not in the cert's list");
 });
 
+test('plain HTTP goes through a tunnel too, without credentials', async () => {
+  const { env } = configure({ cluster: { server: 'http://api.test', 'proxy-url': PROXY } });
+  const { api } = await connectLikeKubectl({}, env);
+  expect(await ask(api)).toEqual({ path: '/api/v1/namespaces', as: {}, proxy: 'http' });
+});
+
+test("a proxy's tunnel is used again", async () => {
+  const { api } = await connectLikeKubectl(
+    {},
+    configure({ cluster: { 'proxy-url': 'http://once:a@127.0.0.1:<proxy>' } }).env,
+  );
+  const { proxy } = await ask(api);
+  await ask(api);
+  expect([...tunnels.values()].filter((told) => told === proxy)).toHaveLength(1);
+});
+
+test('a file that is not YAML is refused, with no secret shown', async () => {
+  const file = workspace.file('config', 'users:\n- user: {token: s3cret\n');
+  const { message } = await connectLikeKubectl({ file }, {}).catch((error) => error);
+  expect(message).toContain('cannot read the kubeconfig');
+  expect(message).not.toContain('s3cret');
+});
+
 test('a token file is read again, and its last token outlives it', async () => {
   const { directory, env } = configure({ user: { tokenFile: 'token' } });
   const { api } = await connectLikeKubectl({}, env);
@@ -198,7 +240,6 @@ test.each([
   [{ user: { exec: { ...exec, command: 'echo', args: ['s3cret'] } } }, 'its exec plugin printed no ExecCredential'],
   [{ user: { exec: { ...exec, interactiveMode: 'Always' } } }, 'its exec plugin needs a terminal'],
   [{ user: { tokenFile: 'absent' } }, 'ENOENT'],
-  [{ user: { token: ['s3cret'] } }, 'users.0.user.token is missing or of the wrong type'],
   [{ cluster: { 'proxy-url': 'ftp://a:s3cret@127.0.0.1' } }, "proxy-url is not a proxy's address"],
 ])('%j is refused, with no secret shown', async (setup, cause) => {
   const { message } = await connectLikeKubectl({}, configure(setup).env).catch((error) => error);

@@ -21,8 +21,12 @@ export interface ApiRequest extends Target {
   query?: Record<string, string | undefined>;
   /** For PATCH, an array is a JSON Patch and an object is a merge patch. */
   body?: unknown;
+  /** The PATCH is a server-side apply of the body. */
+  serverSideApply?: boolean;
   /** Ask for metadata alone, so that the content never reaches this process. */
   metadataOnly?: boolean;
+  /** Not subject to the rate limit, because a watch waits for it. */
+  unmetered?: boolean;
   /** Told the size of the answer so far, as it arrives. To throw is to abandon the answer. */
   onBytes?: (bytes: number) => void;
 }

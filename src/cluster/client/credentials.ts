@@ -1,11 +1,7 @@
-import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
-import { UserError } from '../../runtime/errors.js';
 import { createHttpApi, type Credentials } from './http-api.js';
 import type { KubeApi } from './api.js';
 import type { Environment } from './proxy.js';
@@ -20,7 +16,6 @@ export interface Connection {
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 /** The kubelet renews a token at least two minutes before it expires. */
 const TOKEN_MAX_AGE_MS = 60_000;
-const KUBECONFIG_TIMEOUT_MS = 60_000;
 const MIN_REFRESH_GAP_MS = 5000;
 
 /** A token file is read for each request. While it is missing or empty, the token from before is used. */
@@ -53,7 +48,7 @@ export function isInCluster(env: Environment): boolean {
   return Boolean(env.KUBERNETES_SERVICE_HOST) && existsSync(`${SERVICE_ACCOUNT}/token`);
 }
 
-/** Not through client-node, for the memory that it takes: see `connectByFile`. */
+/** Not through client-node, which would add tens of MiB to each pod. */
 export function connectInCluster(env: Environment, rate?: RateLimit): Promise<Connection> {
   const { KUBERNETES_SERVICE_HOST: host = '', KUBERNETES_SERVICE_PORT: port = '443' } = env;
   const read = async (name: string): Promise<string> => (await readFile(`${SERVICE_ACCOUNT}/${name}`, 'utf8')).trim();
@@ -66,25 +61,16 @@ export function connectInCluster(env: Environment, rate?: RateLimit): Promise<Co
   return connectWith(load, rate, TOKEN_MAX_AGE_MS);
 }
 
-/** For the server. With client-node in its own process it idles at 146 MiB on Node 24, and the budget is 110. */
-export function connectByFile(file: string, rate?: RateLimit): Promise<Connection> {
-  const child = fileURLToPath(new URL('./kubeconfig-child.js', import.meta.url));
-  return connectWith(async () => {
-    const { stdout } = await promisify(execFile)(process.execPath, [child, file], { timeout: KUBECONFIG_TIMEOUT_MS });
-    const { credentials, problem } = JSON.parse(stdout) as { credentials?: Credentials; problem?: string };
-    if (!credentials) throw new UserError(problem ?? `cannot read ${file}`);
-    return credentials;
-  }, rate);
-}
-
-/** For commands: `--kubeconfig`, then KUBECONFIG or else `~/.kube/config`, then the pod's own account. */
+/** `--kubeconfig`, then KUBECONFIG or else `~/.kube/config`, then the pod's own account. */
 export async function connectLikeKubectl(
   { file, context }: { file?: string; context?: string },
   env: Environment,
+  rate?: RateLimit,
 ): Promise<Connection> {
   const candidates = env.KUBECONFIG ? env.KUBECONFIG.split(delimiter) : [join(homedir(), '.kube', 'config')];
   const files = file === undefined ? candidates.filter((path) => existsSync(path)) : [file];
-  if (files.length === 0 && context === undefined && !env.KUBECONFIG && isInCluster(env)) return connectInCluster(env);
+  if (files.length === 0 && context === undefined && !env.KUBECONFIG && isInCluster(env))
+    return connectInCluster(env, rate);
   const { credentialsFromKubeconfig } = await import('./kubeconfig.js');
-  return connectWith(() => credentialsFromKubeconfig({ files, context }, env));
+  return connectWith(() => credentialsFromKubeconfig({ files, context }, env), rate);
 }

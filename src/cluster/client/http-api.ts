@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { FIELD_MANAGER } from '../../rules/job/names.js';
 import { retry } from '../../runtime/retry.js';
 import { ApiError, hasStatus, NoAnswer, pathOf, retryAfterMsOf, type ApiRequest, type KubeApi } from './api.js';
-import { createAgent, tunnelCheckFor } from './proxy.js';
+import { tunnelOptions, type Proxy } from './proxy.js';
 import { createTokenBucket, type RateLimit } from './rate-limit.js';
 import { createServerClock } from './server-clock.js';
 
@@ -15,27 +15,29 @@ export interface Credentials {
   server: string;
   /** The namespace of the kubeconfig's context, or of the pod. */
   namespace?: string;
-  proxy?: string;
+  proxy?: Proxy;
   headers: Record<string, string | string[]>;
   /** Holds a token that may be newer than the one in the headers. */
   tokenFile?: string;
-  tls: { ca?: string; cert?: string; key?: string; servername?: string; rejectUnauthorized?: boolean };
+  tls: https.RequestOptions;
 }
 
+/** The timeout is under the 90 s after which the API server, and the 60 s after which most load balancers, hang up. */
+export const POOL = { keepAlive: true, timeout: 30_000, maxFreeSockets: 32 };
 const REQUEST_TIMEOUT_MS = 15_000;
 /** With Retry-After, as many as client-go makes. Without, the 429 is not the API server's own. */
 const THROTTLED_ATTEMPTS = { told: 10, untold: 3 };
 const THROTTLED_PAUSE_MS = 250;
 const UNLIMITED: RateLimit = { perSecond: 0, burst: 0 };
 
-function headersOf({ method, body, metadataOnly, name, query }: ApiRequest): Record<string, string> {
+function headersOf({ method, body, serverSideApply, metadataOnly, name, query }: ApiRequest): Record<string, string> {
   const partial = name === undefined && !query?.watch ? 'PartialObjectMetadataList' : 'PartialObjectMetadata';
-  const patchType = Array.isArray(body) ? 'application/json-patch+json' : 'application/merge-patch+json';
+  const patchType = serverSideApply ? 'apply-patch+yaml' : Array.isArray(body) ? 'json-patch+json' : 'merge-patch+json';
   return {
     // The API server takes the default field manager from the user agent.
     'user-agent': FIELD_MANAGER,
     accept: metadataOnly ? `application/json;as=${partial};g=meta.k8s.io;v=v1` : 'application/json',
-    'content-type': method === 'PATCH' ? patchType : 'application/json',
+    'content-type': method === 'PATCH' ? `application/${patchType}` : 'application/json',
   };
 }
 
@@ -82,32 +84,25 @@ async function bodyOf(response: IncomingMessage, { onBytes }: ApiRequest): Promi
  * `rate` spares watches and Leases: a backlog of work must not make a replica blind, or make it look dead.
  */
 export function createHttpApi(credentials: (refresh: boolean) => Promise<Credentials>, rate = UNLIMITED): KubeApi {
-  const agents = new Map<string, Promise<http.Agent>>();
+  const agents = { plain: new http.Agent(POOL), secure: new https.Agent(POOL) };
   const takeToken = createTokenBucket(rate);
   const clock = createServerClock();
 
-  function agentFor({ server, proxy }: Credentials): Promise<http.Agent> {
-    const route = `${server} ${proxy}`;
-    if (!agents.has(route)) agents.set(route, createAgent(server, proxy));
-    return agents.get(route)!;
-  }
-
   async function open(request: ApiRequest, signal: AbortSignal, refresh: boolean): Promise<IncomingMessage> {
-    const current = await credentials(refresh);
-    const { server, proxy, headers, tls } = current;
+    const { server, proxy, headers, tls } = await credentials(refresh);
     const url = urlOf(server, request);
     const body = request.body === undefined ? '' : JSON.stringify(request.body);
     const options = {
       ...tls,
-      ...(proxy && tunnelCheckFor(url, tls.servername)),
+      agent: url.protocol === 'http:' ? agents.plain : agents.secure,
+      ...(proxy && tunnelOptions(proxy, url, tls.servername)),
       signal,
-      agent: await agentFor(current),
       method: request.method,
       headers: { ...headers, ...headersOf(request), 'content-length': Buffer.byteLength(body) },
     };
     const sentAtMs = Date.now();
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const route = proxy ? `${url.origin} through the proxy ${new URL(proxy).host}` : url.origin;
+      const route = proxy ? `${url.origin} through the proxy ${proxy.url.host}` : url.origin;
       const fail = (cause: string): void => reject(new NoAnswer(`no answer from ${route}: ${cause}`));
       const call = (url.protocol === 'http:' ? http : https).request(url, options, resolve);
       // A call that still waits for a proxy's tunnel does not heed its signal.
@@ -128,8 +123,8 @@ export function createHttpApi(credentials: (refresh: boolean) => Promise<Credent
     return response;
   }
 
-  async function awaitTurn({ resource }: ApiRequest, patienceMs: number): Promise<void> {
-    const waitMs = resource.plural === 'leases' ? 0 : takeToken(patienceMs);
+  async function awaitTurn({ resource, unmetered }: ApiRequest, patienceMs: number): Promise<void> {
+    const waitMs = unmetered || resource.plural === 'leases' ? 0 : takeToken(patienceMs);
     if (waitMs === undefined)
       throw new NoAnswer(`not sent: over ${rate.perSecond} requests a second. Raise --kube-api-qps`);
     if (waitMs > 0) await sleep(waitMs);
@@ -184,7 +179,7 @@ export function createHttpApi(credentials: (refresh: boolean) => Promise<Credent
     nowMs: () => clock.nowMs(),
 
     close() {
-      for (const agent of agents.values()) void agent.then((made) => made.destroy());
+      for (const agent of Object.values(agents)) agent.destroy();
     },
   };
 }

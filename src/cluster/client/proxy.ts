@@ -1,14 +1,11 @@
-/** Which proxy leads to the API server, and the agent that uses it. */
-import http from 'node:http';
-import https from 'node:https';
+/** Which proxy leads to the API server. client-node knows `proxy-url`, but not the environment's variables. */
+import type { Agent, RequestOptions } from 'node:https';
 import { BlockList, isIP } from 'node:net';
-import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
+import { checkServerIdentity } from 'node:tls';
 import { UserError } from '../../runtime/errors.js';
 
 export type Environment = Record<string, string | undefined>;
 
-/** The timeout is under the 90 s after which the API server, and the 60 s after which most load balancers, hang up. */
-const POOL = { keepAlive: true, timeout: 30_000, maxFreeSockets: 32 };
 const NEVER_BY_PROXY = ['127.0.0.0/8', '::1'];
 
 const bare = (host: string): string => host.replace(/^\[|\]$/g, '');
@@ -50,23 +47,22 @@ export function proxyFor(server: string, proxyUrl: string | undefined, env: Envi
     const source = proxyUrl ? "the kubeconfig's proxy-url" : 'HTTPS_PROXY or HTTP_PROXY';
     throw new UserError(`${source} is not a proxy's address. Give one that starts with http://, https:// or socks5://`);
   }
-  return proxy;
+  // As for kubectl, it is a SOCKS proxy that looks up the server's name.
+  return proxy.replace(/^socks5h?:/i, 'socks5h:');
 }
 
-/** In a tunnel to an IP address, the agents would check the certificate against the name `localhost`. */
-export function tunnelCheckFor(server: URL, servername: string | undefined): ConnectionOptions {
-  return { checkServerIdentity: (_, peer) => checkServerIdentity(servername || bare(server.hostname), peer) };
+export interface Proxy {
+  url: URL;
+  agent: Agent;
 }
 
-/** The libraries load only where there is a proxy, which a pod has no need of. */
-export async function createAgent(server: string, proxy: string | undefined): Promise<http.Agent> {
-  const secure = server.startsWith('https:');
-  if (proxy === undefined) return secure ? new https.Agent(POOL) : new http.Agent(POOL);
-  if (/^socks/i.test(proxy)) {
-    const { SocksProxyAgent } = await import('socks-proxy-agent');
-    // As for kubectl, it is the proxy that looks up the server's name.
-    return new SocksProxyAgent(proxy.replace(/^socks5:/i, 'socks5h:'), POOL);
-  }
-  if (secure) return new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, POOL);
-  return new (await import('http-proxy-agent')).HttpProxyAgent(proxy, POOL);
+/** What client-node's agents need for a tunnel to an IP address. */
+export function tunnelOptions({ url, agent }: Proxy, server: URL, servername: string | undefined): RequestOptions {
+  return {
+    agent,
+    // The HTTP agent would leave an IPv6 address without its brackets.
+    hostname: url.protocol === 'socks5h:' ? bare(server.hostname) : server.hostname,
+    // The SOCKS agent would check the certificate against the name `localhost`.
+    checkServerIdentity: (_, peer) => checkServerIdentity(servername || bare(server.hostname), peer),
+  };
 }

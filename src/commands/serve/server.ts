@@ -5,7 +5,7 @@ import type { AddressInfo, Server } from 'node:net';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { buildApp } from '../../admission/app.js';
-import { connectByFile, connectInCluster, isInCluster } from '../../cluster/client/credentials.js';
+import { connectInCluster, connectLikeKubectl, isInCluster } from '../../cluster/client/credentials.js';
 import { DEFAULT_NAMESPACE } from '../../rules/job/names.js';
 import { createDecisionReporter } from '../../runtime/decisions.js';
 import { messageOf, UserError } from '../../runtime/errors.js';
@@ -52,8 +52,10 @@ async function listening(server: Server, flag: string, listen: () => unknown): P
 async function connect(options: ServeOptions, env: Io['env']): Promise<Connected | undefined> {
   const { kubeconfig, namespace } = options;
   const rate = { perSecond: options.kubeApiQps, burst: options.kubeApiBurst };
-  if (kubeconfig !== undefined)
-    return { api: (await connectByFile(kubeconfig, rate)).api, namespace: namespace ?? DEFAULT_NAMESPACE };
+  if (kubeconfig !== undefined) {
+    const { api } = await connectLikeKubectl({ file: kubeconfig }, env, rate);
+    return { api, namespace: namespace ?? DEFAULT_NAMESPACE };
+  }
   if (!isInCluster(env)) return undefined;
   const pod = await connectInCluster(env, rate);
   return { api: pod.api, namespace: namespace ?? pod.namespace ?? DEFAULT_NAMESPACE };

@@ -3,7 +3,7 @@ import type { Namespace } from '../../e2e/testbed/namespace.js';
 import { JOBGATE_NAMESPACE } from '../../e2e/testbed/replica.js';
 import { startTestbed, type Testbed } from '../../e2e/testbed/testbed.js';
 import { timeToComplete } from '../duplicates.js';
-import { IMAGE_ENV } from '../image-env.js';
+import { asPod } from '../image-env.js';
 import { inWorkspace } from '../in-workspace.js';
 import type { Bench } from '../main.js';
 import { whole } from '../report.js';
@@ -98,6 +98,6 @@ async function measure({ options, report }: Bench, bed: Testbed) {
 /** Under `Fail`: with `Ignore`, a Job whose review dies with the replica runs unchecked, as it should. */
 export const fleet = (bench: Bench) =>
   inWorkspace(async (workspace) => {
-    const bed = await startTestbed(workspace, { replicas: 3, env: IMAGE_ENV, values: { failurePolicy: 'Fail' } });
+    const bed = await startTestbed(workspace, { replicas: 3, ...asPod(), values: { failurePolicy: 'Fail' } });
     await measure(bench, bed).finally(bed.close);
   });

@@ -1,7 +1,10 @@
 import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { createHttpApi } from '../../../src/cluster/client/http-api.js';
+import { connectLikeKubectl } from '../../../src/cluster/client/credentials.js';
 import { proxyFor } from '../../../src/cluster/client/proxy.js';
 import { JOBS } from '../../../src/cluster/client/resources.js';
 
@@ -39,12 +42,12 @@ test('a call ends though its proxy stays silent, and names the proxy without its
   });
   await once(silent.listen(0, '127.0.0.1'), 'listening');
   const host = `127.0.0.1:${silent.address().port}`;
-  const api = createHttpApi(async () => ({
-    server: 'https://api.test',
-    proxy: `http://a:b@${host}`,
-    headers: {},
-    tls: {},
-  }));
+  const directory = mkdtempSync(join(tmpdir(), 'jobgate-proxy-'));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
+  const file = join(directory, 'config');
+  const clusters = [{ name: 'c', cluster: { server: 'https://api.test', 'proxy-url': `http://a:b@${host}` } }];
+  writeFileSync(file, JSON.stringify({ clusters, contexts: [{ name: 'x', context: { cluster: 'c' } }] }));
+  const { api } = await connectLikeKubectl({ file, context: 'x' }, {});
   await expect(
     api.stream({ method: 'GET', resource: JOBS }, { signal: stop.signal, onOpen() {}, onLine() {} }),
   ).rejects.toThrow(`no answer from https://api.test through the proxy ${host}: timed out`);

@@ -1,0 +1,24 @@
+// Starts the server as a pod does, with a mounted ServiceAccount. A kubeconfig would load the client library too.
+import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+
+/** `run` makes this directory, and links a pod's path to it, in a mount namespace of its own. */
+const ACCOUNT = '/var/run/bench-account';
+
+const [flag] = process.argv.splice(
+  process.argv.findIndex((arg) => arg.startsWith('--kubeconfig=')),
+  1,
+);
+const { clusters, users, contexts } = JSON.parse(readFileSync(flag.slice('--kubeconfig='.length), 'utf8'));
+const files = {
+  token: users[0].user.token,
+  namespace: contexts[0].context.namespace,
+  'ca.crt': readFileSync(clusters[0].cluster['certificate-authority']),
+};
+for (const [name, content] of Object.entries(files)) {
+  // Another replica may be reading it.
+  writeFileSync(`${ACCOUNT}/${process.pid}`, content);
+  renameSync(`${ACCOUNT}/${process.pid}`, `${ACCOUNT}/${name}`);
+}
+const { hostname, port } = new URL(clusters[0].cluster.server);
+Object.assign(process.env, { KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port });
+await import(process.env.BENCH_MAIN);
