@@ -12,7 +12,7 @@ export async function replay<T extends KubeObject>(
   from: string,
   onChange: (object: T, deleted: boolean) => void,
 ): Promise<void> {
-  const until = await currentVersion(api, resource);
+  const until = await currentVersion(api, { resource }, from);
   // A second without news is the only sign that there is no more.
   for (let resourceVersion = from, before = ''; resourceVersion !== before && isOlder(resourceVersion, until);) {
     before = resourceVersion;

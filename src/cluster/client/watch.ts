@@ -3,7 +3,7 @@ import type { KubeObject } from '../../rules/job/job.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Logger } from '../../runtime/logger.js';
 import { backoffMs } from '../../runtime/retry.js';
-import { ApiError, hasStatus, retryAfterMsOf, visit, type KubeApi, type ListOptions, type Resource } from './api.js';
+import { ApiError, hasStatus, retryAfterMsOf, visit, type KubeApi, type ListOptions } from './api.js';
 
 export interface WatchHandlers<T> {
   /** An object was listed, added or changed. */
@@ -40,16 +40,28 @@ export function eventIn<T>(line: string): WatchEvent<T> {
   return event;
 }
 
-/** Resource versions are decimal numbers that grow. */
+/** Resource versions are decimal numbers that grow, until etcd is restored from a snapshot. */
 export const isOlder = (a: string, b: string): boolean => a.length < b.length || (a.length === b.length && a < b);
 
-/** Every change of this kind that has been made so far has this resource version, or an older one. */
-export async function currentVersion(api: KubeApi, resource: Resource): Promise<string> {
-  const list = await api.send<KubeObject>({ method: 'GET', resource, metadataOnly: true, query: { limit: '1' } });
-  return list.metadata.resourceVersion ?? '';
+/**
+ * Every change that has been made so far has this resource version, or an older one. Fails with 410 if that is older
+ * than `seen`: etcd was restored, and the API server would accept a watch from `seen` and say nothing on it.
+ */
+export async function currentVersion(
+  api: KubeApi,
+  { resource, namespace, fieldSelector }: ListOptions,
+  seen = '',
+): Promise<string> {
+  // RBAC may allow only one name, so the field selector stays. A label selector would make etcd read every object.
+  const query = { fieldSelector, limit: '1' };
+  const request = { resource, namespace, query, metadataOnly: true, unmetered: true };
+  const { resourceVersion = '' } = (await api.send<KubeObject>({ method: 'GET', ...request })).metadata;
+  if (isOlder(resourceVersion, seen))
+    throw new ApiError(410, `etcd was restored: its resource version went back from ${seen} to ${resourceVersion}`);
+  return resourceVersion;
 }
 
-/** Lists, then follows changes until stopped. Outlives restarts of the API server, 410 Gone and silent stalls. */
+/** Lists, then follows changes until stopped. Outlives restarts of the API server, 410 Gone, stalls and restores of etcd. */
 export function startWatch<T extends KubeObject>(
   { api, log, timing = DEFAULT_TIMING }: { api: KubeApi; log: Logger; timing?: typeof DEFAULT_TIMING },
   { changesOnly, ...options }: ListOptions & { changesOnly?: boolean },
@@ -65,6 +77,8 @@ export function startWatch<T extends KubeObject>(
   let openedAtMs = -Infinity;
   /** The last session outlived its deadline in silence, so being accepted again proves nothing. */
   let stalled = false;
+  /** The last session failed or was silent, which is all that a watch shows of a restore of etcd. */
+  let mayBeRestored = false;
   let expectation: NodeJS.Timeout | undefined;
 
   function hear(): void {
@@ -92,15 +106,23 @@ export function startWatch<T extends KubeObject>(
     handlers.onObject(object);
   }
 
+  async function checkForRestore(seen: string): Promise<void> {
+    try {
+      await currentVersion(api, options, seen);
+    } catch (error) {
+      // A watch that works is not given up because lists fail. It is checked again after its next silent session.
+      if (!current || hasStatus(error, 410)) throw error;
+    }
+  }
+
   async function follow(): Promise<void> {
     if (resourceVersion === undefined) {
       handlers.onListing?.();
-      resourceVersion = await (changesOnly
-        ? currentVersion(api, target.resource)
-        : visit<T>(api, options, onListedObject));
+      resourceVersion = await (changesOnly ? currentVersion(api, options) : visit<T>(api, options, onListedObject));
       heardAtMs = Date.now();
       handlers.onListed?.();
-    }
+    } else if (mayBeRestored) await checkForRestore(resourceVersion);
+    mayBeRestored = true;
     if (stopped.signal.aborted) return;
     session = new AbortController();
     const deadline = setTimeout(
@@ -118,6 +140,7 @@ export function startWatch<T extends KubeObject>(
         { signal: session.signal, onOpen, onLine },
       );
       hear();
+      mayBeRestored = resourceVersion === query.resourceVersion;
     } finally {
       openedAtMs = -Infinity;
       clearTimeout(deadline);
@@ -134,7 +157,7 @@ export function startWatch<T extends KubeObject>(
       } catch (error) {
         current = false;
         askedMs = retryAfterMsOf(error);
-        // 504 is "too large resource version": etcd was restored from a backup.
+        // 504 is "too large resource version", which some API servers answer after a restore of etcd.
         if (hasStatus(error, 410, 504)) resourceVersion = undefined;
         const level = session.signal.aborted ? 'debug' : 'warn';
         log[level]({ resource: target.resource.plural, cause: messageOf(error) }, 'watch interrupted');

@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { replay } from '../../../src/cluster/client/replay.js';
 import { JOBS } from '../../../src/cluster/client/resources.js';
 import { startWatch } from '../../../src/cluster/client/watch.js';
 import { startLocalApi } from '../../fixtures/local-api.js';
@@ -22,9 +23,15 @@ const refusal =
     reply(status, {});
 const silence = ({ response }) => response.flushHeaders();
 
-/** The server plays the script, and is silent after it. */
-async function watching(script, timing = {}) {
-  const { api, exchanges } = await startLocalApi((exchange, index) => (script[index] ?? silence)(exchange));
+/** The server plays the script, and is silent after it. Asked for its resource version alone, it gives `head`. */
+async function watching(script, timing = {}, head = '100') {
+  const exchanges = [];
+  const checks = [];
+  const { api } = await startLocalApi((exchange) => {
+    if (exchange.query.limit !== '1') return (script[exchanges.push(exchange) - 1] ?? silence)(exchange);
+    checks.push(exchange);
+    return page(head, [])(exchange);
+  });
   const told = [];
   const watch = startWatch(
     { api, log, timing: { ...TIMING, ...timing } },
@@ -39,11 +46,11 @@ async function watching(script, timing = {}) {
   onTestFinished(() => watch.stop());
   const asked = () => exchanges.map(({ query }) => (query.watch ? `watch ${query.resourceVersion}` : 'list'));
   const until = (check) => expect.poll(check, { timeout: 20_000, interval: 10 });
-  return { watch, exchanges, told, asked, until };
+  return { watch, exchanges, checks, told, asked, until };
 }
 
 test('lists every page, then goes on from the last event or bookmark', async () => {
-  const { told, asked, until } = await watching([
+  const { told, checks, asked, until } = await watching([
     page('5', ['a'], 'next'),
     page('5', ['b']),
     events(line('ADDED', object('c', '6')), line('DELETED', object('a', '7'))),
@@ -51,6 +58,7 @@ test('lists every page, then goes on from the last event or bookmark', async () 
   ]);
   await until(asked).toEqual(['list', 'list', 'watch 5', 'watch 7', 'watch 9']);
   expect(told).toEqual(['[', 'a', 'b', ']', 'c', '-a']);
+  expect(checks).toEqual([]);
 });
 
 test.each([
@@ -61,6 +69,20 @@ test.each([
   const { told, asked, until } = await watching([page('5', ['a']), gone, page('8', ['b'])]);
   await until(asked).toEqual(['list', 'watch 5', 'list', 'watch 8']);
   expect(told).toEqual(['[', 'a', ']', '[', 'b', ']']);
+});
+
+test.each([
+  ['a broken connection', ({ request, response }) => response.write('\n', () => request.socket.destroy())],
+  ['a session in which the API server said nothing', events()],
+])('lists again if the resource version has gone back, after %s', async (_, session) => {
+  const { told, asked, until } = await watching([page('50', ['a']), session, page('8', ['b'])], {}, '8');
+  await until(asked).toEqual(['list', 'watch 50', 'list', 'watch 8']);
+  expect(told).toEqual(['[', 'a', ']', '[', 'b', ']']);
+});
+
+test('a replay from a resource version that etcd has lost fails with 410', async () => {
+  const { api } = await startLocalApi(page('8', []));
+  await expect(replay(api, JOBS, '50', () => {})).rejects.toMatchObject({ status: 410 });
 });
 
 test('a list whose next page has expired begins again, and is never reported as whole', async () => {
