@@ -83,7 +83,7 @@ test('after a rerun that could not delete the Job, deleting it still forgets its
       request.method === 'DELETE' ? Promise.reject(new ApiError(403, 'a policy forbids it')) : api.send(request);
     const cluster = { api: { ...api, send: guarded }, namespace: NAMESPACE, helmStorage: SECRETS };
     const told = findSource(cluster, 'migrate')
-      .then((source) => start(cluster, source))
+      .then((source) => start(cluster, source, async () => undefined))
       .catch(String);
     await after(SECOND);
     expect(await told).toContain('a policy forbids it');

@@ -7,6 +7,7 @@ import { describeFailure } from '../shared/attempts.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from '../shared/connect.js';
 import { outputOption, printData, printLines, type Io } from '../shared/output.js';
 import { summaryOf } from '../shared/run-summary.js';
+import { noticeDeploys } from './deploys.js';
 import { follow, type RerunResult } from './follow.js';
 import { preflight } from './preflight.js';
 import { findSource } from './source.js';
@@ -29,6 +30,7 @@ const ENDINGS: Record<RerunResult['outcome'], { words: string; exitCode: number 
 
 async function rerun(cluster: Cluster, name: string, options: RerunOptions, io: Io): Promise<void> {
   const { api, namespace } = cluster;
+  const findDeploy = await noticeDeploys(cluster);
   const source = await findSource(cluster, name);
   await preflight(cluster, source);
   const { from, plan } = source;
@@ -37,7 +39,7 @@ async function rerun(cluster: Cluster, name: string, options: RerunOptions, io: 
     options.output ? printData(io, options.output, { items: [{ ...facts, ...more }] }) : printLines(io.stdout, [line]);
   if (options.dryRun) return report(`would run Job ${facts.job} again, from ${from}`, { dryRun: true });
 
-  const job = await start(cluster, source);
+  const job = await start(cluster, source, findDeploy);
   facts.job = job.metadata.name;
   const started = `started Job ${facts.job}, from ${from}`;
   if (!options.wait) return report(started, { outcome: 'Running' });
