@@ -16,10 +16,11 @@ const { bed, proxy, start } = useProxiedTestbed({
   values: { webhook: { timeoutSeconds: 30 } },
 });
 
-/** On a busy machine a write may lose to the Job controller and be made again. So the cheapest round counts. */
-const ROUNDS = 8;
+/** On a busy machine a write may lose to the Job controller and be made again. So the median round counts. */
+const ROUNDS = 5;
 
 const describeCall = ({ method, path }: Call) => `${method} ${path.replace(/^.*\/namespaces\/[^/]+\//, '')}`;
+const medianOf = (rounds: Call[][]) => rounds.toSorted((a, b) => a.length - b.length)[rounds.length >> 1];
 const isLedgerList = ({ method, resource, isCollection }: Call) =>
   method === 'GET' && resource === 'jobruns' && isCollection;
 
@@ -33,15 +34,14 @@ async function callsOf(ns, act: () => Promise<unknown>) {
   return made();
 }
 
-/** Plays rounds until one is within the limit, and fails with the cheapest if none is. */
-async function cheapest(limit: number, round: (index: number) => Promise<Call[]>) {
+/** Plays every round, and fails if the median one is over the limit. */
+async function medianWithin(limit: number, round: (index: number) => Promise<Call[]>) {
   const rounds: Call[][] = [];
-  while (rounds.length < ROUNDS && !rounds.some(({ length }) => length <= limit))
-    rounds.push(await round(rounds.length));
-  const [least] = rounds.sort((a, b) => a.length - b.length);
-  expect(least.length, least.map(describeCall).join('\n')).toBeLessThanOrEqual(limit);
-  expect(least.filter(isLedgerList)).toEqual([]);
-  return least.length;
+  while (rounds.length < ROUNDS) rounds.push(await round(rounds.length));
+  const calls = medianOf(rounds);
+  expect(calls.length, calls.map(describeCall).join('\n')).toBeLessThanOrEqual(limit);
+  expect(calls.filter(isLedgerList)).toEqual([]);
+  return calls.length;
 }
 
 async function installed() {
@@ -67,11 +67,11 @@ test("a Helm hook's first run takes at most 14 calls and a skip 10, and three re
   await Promise.all(bed.jobgate.replicas.slice(1).map((replica) => replica.stop()));
   await settledOnDuty();
   let release;
-  const first = await cheapest(14, async () => (release = await installed()).first);
-  const skip = await cheapest(10, release.skip);
+  const first = await medianWithin(14, async () => (release = await installed()).first);
+  const skip = await medianWithin(10, release.skip);
 
   await start();
-  await cheapest(1.3 * (first + skip), async () => {
+  await medianWithin(1.3 * (first + skip), async () => {
     bed.jobgate.balancer!.dropConnections();
     release = await installed();
     return [...release.first, ...(await release.skip())];
@@ -85,13 +85,13 @@ test('a plain Job beside 30 waiters takes at most 1.5 times the calls of one alo
       await ns.runJob({ name, image: `${name}:1` });
       await expect.poll(async () => (await ns.jobRuns()).every(({ spec }) => spec.outcome === 'Complete')).toBe(true);
     });
-  const alone = await run('alone');
+  const alone = await medianWithin(Infinity, (index) => run(`alone-${index}`));
   const annotations = { 'jobgate.dev/wait-for': 'job/database', 'jobgate.dev/wait-timeout': '1h' };
   await callsOf(ns, async () => {
     for (let index = 0; index < 30; index++) await ns.createJob({ name: `waiter-${index}`, annotations });
     await expect.poll(async () => (await ns.events()).filter(({ reason }) => reason === 'Waiting').length).toBe(30);
   });
-  await cheapest(1.5 * alone.length, (index) => run(`beside-${index}`));
+  await medianWithin(1.5 * alone, (index) => run(`beside-${index}`));
   expect(await ns.podCount(/^waiter/)).toBe(0);
 });
 
@@ -115,8 +115,8 @@ test('four kept Jobs that consume a 500 kB ConfigMap and a Secret cost at most 5
     return (await callsOf(ns, () => eventually(polled))).reduce((sum, { bytes }) => sum + bytes, 0);
   }
   // Secrets are polled after 10 s, and then less often. The first round may overlap with the end of the install.
-  const first = await bytesOfRound();
-  expect(first <= 50_000 ? first : await bytesOfRound()).toBeLessThanOrEqual(50_000);
+  await bytesOfRound();
+  expect(await bytesOfRound()).toBeLessThanOrEqual(50_000);
   expect((await ns.list('Job')).map(({ metadata }) => metadata.name)).toEqual(names);
   expect(await ns.podCount()).toBe(names.length);
 });
