@@ -105,6 +105,7 @@ const REVIEW = z.object(
   },
   NOT_A_REVIEW,
 );
+const COMPILED_REVIEW = z.compile(REVIEW);
 
 const STRINGS = z.record(z.string(), z.string()).optional();
 const OWNER = z.object({
@@ -147,7 +148,7 @@ function newPodIn({ kind, operation, subResource, object }: Sent): Pod | undefin
 }
 
 function asReview(body: unknown): Review {
-  const { data, error } = REVIEW.safeParse(body);
+  const { data, error } = COMPILED_REVIEW.safeParse(body);
   if (error) throw new BadRequest(error.issues[0]?.message);
   const { request } = data;
   const { uid, operation, dryRun } = request;

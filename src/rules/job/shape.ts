@@ -55,13 +55,16 @@ const JOB = z.object({
   }).nullish(),
 });
 
+/** Says yes or no without building a copy of the Job, which is all that nearly every review needs. */
+const COMPILED_JOB = z.compile(JOB, { strict: true });
+
 const EXPECTED: Record<string, string> = { string: 'a string (quote it)', array: 'a list', object: 'an object' };
 /** A review has room for millions of faults, and a list of them all would not fit in memory. */
 const FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
 /** Why the rules cannot read this value as a Job, if they cannot. Never quotes a value. */
 export function shapeProblem(job: unknown): ShapeProblem | undefined {
-  const issue = JOB.safeParse(job, FIRST_FAULT).error?.issues[0];
+  const issue = COMPILED_JOB.validate(job) ? undefined : JOB.safeParse(job, FIRST_FAULT).error?.issues[0];
   if (!issue) return undefined;
   const { path, expected } = issue as z.core.$ZodIssueInvalidType & ShapeProblem;
   const steps = path.map((step) =>
