@@ -26,9 +26,9 @@ function withMarksOf(old: StringMap | undefined, sent: StringMap | undefined, ma
 
 /** Puts back the added keys that the update drops. Returns those still jobgate's: a changed one is the sender's now. */
 function restoreAdded(added: string[], old: StringMap | undefined, updated: StringMap): string[] {
-  const stored = Object.entries(old ?? {}).filter(([key]) => added.includes(key));
-  for (const [key, value] of stored) if (!Object.hasOwn(updated, key)) updated[key] = value;
-  return added.filter((key) => stored.some(([other, value]) => other === key && updated[key] === value));
+  const stored = new Map(Object.entries(old ?? {}));
+  for (const key of added) if (stored.has(key) && !Object.hasOwn(updated, key)) updated[key] = stored.get(key)!;
+  return added.filter((key) => stored.has(key) && updated[key] === stored.get(key));
 }
 
 /** The one case in which a Job changes its kind. Under the old one, Argo CD would see a removed TTL as drift for ever. */
