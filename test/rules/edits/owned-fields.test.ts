@@ -52,7 +52,8 @@ test('ten times the env entries take ten times the reads of them', () => {
     const names = Array.from({ length }, (_, index) => `V${index}`);
     const env = names.map((name) => new Proxy({ name, value: 'x' }, counting));
     const fields = Object.fromEntries(names.map((name) => [`k:{"name":"${name}"}`, { 'f:name': {}, 'f:value': {} }]));
-    const job = aJob({ pod: { containers: [{ name: 'main', env }] } });
+    // aJob would copy the entries, and nothing would count the reads of the copies.
+    const job = { metadata: {}, spec: { template: { spec: { containers: [{ name: 'main', env }] } } } };
     const owned = ownedPart(job, [ofPod({ 'f:containers': { 'k:{"name":"main"}': { 'f:env': fields } } })]);
     expect(owned.spec.template.spec.containers[0].env).toHaveLength(length);
     return reads;
