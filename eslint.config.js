@@ -3,20 +3,28 @@ import globals from 'globals';
 import ts from 'typescript-eslint';
 
 // A folder may import only the folders before it.
-const LAYERS = [
+export const LAYERS = [
   'rules/job',
   'rules/deployers',
   'rules/version',
+  'rules/prerequisites',
   'rules/plan',
   'rules/runs',
+  'rules/pods',
+  'rules/facts',
+  'rules/checks',
+  'rules/grounds',
   'rules/verdict',
   'rules/edits',
+  'rules/questions',
   'manifests',
   'runtime',
   'cluster/client',
   'cluster/ledger',
   'cluster/self',
-  'cluster/evidence',
+  'cluster/deployers',
+  'cluster/facts',
+  'cluster/observer',
   'cluster/cache',
   'admission',
   'controller',
@@ -24,10 +32,10 @@ const LAYERS = [
   'commands',
 ];
 
-/** Matches an import of `folder` from `layer`. The rooms of one folder reach each other without its name. */
+/** Matches an import of `folder` from `layer`. The subfolders of one folder reach each other without its name. */
 function importOf(folder, layer) {
-  const [top, room] = folder.split('/');
-  return `^(\\.\\./)+${layer.startsWith(`${top}/`) ? `(${top}/)?${room}` : folder}/`;
+  const [top, sub] = folder.split('/');
+  return `^(\\.\\./)+${layer.startsWith(`${top}/`) ? `(${top}/)?${sub}` : folder}(/|\\.js$)`;
 }
 
 function importRules(layer, index) {
@@ -48,7 +56,7 @@ function importRules(layer, index) {
       message: 'Rules are pure: they import each other, node:crypto, zod and the types of Kubernetes.',
     });
   }
-  return { files: [`src/${layer}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+  return { files: [`src/${layer}/**`, `src/${layer}.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }
 
 export default ts.config(

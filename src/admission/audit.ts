@@ -2,7 +2,7 @@ import { patchBetween } from '../rules/edits/json-patch.js';
 import { admittedJob } from '../rules/edits/on-create.js';
 import { isIgnored } from '../rules/job/job.js';
 import { whyLeftAlone, type Plan } from '../rules/plan/plan.js';
-import { holdOf } from '../rules/verdict/decide.js';
+import { admit } from '../rules/questions/admit.js';
 import { say } from '../rules/verdict/say.js';
 import { badSettings, type Verdict } from '../rules/verdict/verdict.js';
 import { publicOutcome } from '../runtime/decisions.js';
@@ -13,14 +13,8 @@ import type { Review } from './review.js';
 
 async function forecast(gate: Gate, namespace: string, plan: Plan): Promise<{ plan: Plan; verdict: Verdict }> {
   if (plan.errors.length > 0) return { plan, verdict: badSettings(plan.errors) };
-  if (!holdOf(plan, (await gate.recall(namespace, plan)).related))
-    return { plan, verdict: { outcome: 'admit', cause: 'Admitted' } };
-  const atAdmission = await gate.confirm(namespace, plan, false);
-  const { settings } = atAdmission.plan;
-  // A rejection comes at admission, before any wait.
-  const waits =
-    atAdmission.verdict.outcome !== 'reject' && (settings['wait-for'].length > 0 || settings.concurrency === 'queue');
-  return waits ? gate.confirm(namespace, plan, true) : atAdmission;
+  const { outcome } = admit(plan, { hasRelatedRun: (await gate.recall(namespace, plan)).related });
+  return outcome === 'hold' ? gate.confirm(namespace, plan, true) : { plan, verdict: { outcome, cause: 'Admitted' } };
 }
 
 /** Says what `enforce` would do, and does none of it. */

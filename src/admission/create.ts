@@ -4,13 +4,15 @@ import { admittedJob, HOOK_ON_LIVE_JOB_WARNING } from '../rules/edits/on-create.
 import { isIgnored } from '../rules/job/job.js';
 import { REASON_ANNOTATION } from '../rules/job/names.js';
 import { runsEveryTime } from '../rules/plan/defaults.js';
+import { isPastTtl } from '../rules/plan/expiry.js';
 import { isUntouched, whyLeftAlone, type Plan } from '../rules/plan/plan.js';
 import { hasRoomForMarks, isHeld } from '../rules/plan/stamp.js';
+import { admit, admitByManifest, admitted } from '../rules/questions/admit.js';
+import { givesWayToDeploy } from '../rules/questions/finished-job.js';
 import { LOOP_WARNING } from '../rules/runs/job-run.js';
-import { holdOf } from '../rules/verdict/decide.js';
-import { isPastTtl } from '../rules/verdict/expiry.js';
+import { requestOf } from '../rules/runs/tokens.js';
 import { say } from '../rules/verdict/say.js';
-import type { Hold, Judgement } from '../rules/verdict/verdict.js';
+import type { Duplicate } from '../rules/verdict/verdict.js';
 import {
   isFromJobgate,
   planCreate,
@@ -22,8 +24,6 @@ import {
 } from './gate.js';
 import { ALLOW, type Answer } from './response.js';
 import type { CreateReview } from './review.js';
-
-const MAKE_WAY: Hold = { outcome: 'hold', cause: 'Held', purpose: 'make-way' };
 
 function warningsFor(plan: Plan, looping: boolean): string[] {
   const warnings = [...plan.warnings];
@@ -39,14 +39,14 @@ export async function patchNewJob(deps: AdmissionDeps, review: CreateReview, dea
   const { job, namespace, dryRun } = review;
   const tell = reporter(deps, 'mutate', review);
   const plan = await planCreate(gate, review);
-  if (plan.errors.length > 0) return refuseSettings(tell, plan, plan.errors);
+  const settled = admitByManifest(plan);
+  if (settled?.cause === 'BadSetting') return refuseSettings(tell, plan, settled.errors);
 
-  const what = whyLeftAlone(plan);
-  const gated = gate.cluster !== undefined && what === undefined;
-  const { related, looping } = gated ? await gate.recall(namespace, plan) : { related: false, looping: false };
-  // Only a held Job reaches the trusted path, on which the old one can be deleted.
-  const displaces = gate.cluster?.mayBeInTheWay(namespace, job.metadata.name ?? '');
-  const hold = gated ? (holdOf(plan, related) ?? (displaces ? MAKE_WAY : undefined)) : undefined;
+  const cluster = settled ? undefined : gate.cluster;
+  const { related, looping } = cluster ? await gate.recall(namespace, plan) : { related: false, looping: false };
+  const displacesKeptJob = cluster?.mayBeInTheWay(namespace, job.metadata.name ?? '');
+  const answer = cluster && admit(plan, { hasRelatedRun: related, displacesKeptJob });
+  const hold = answer?.outcome === 'hold' ? answer : undefined;
   if (!dryRun) await gate.cluster?.awaitQuota(namespace, job.metadata.name, deadlineMs);
   if (hold && !dryRun) gate.cluster?.expectHeldJob();
   const { argoCdLabelTracking } = gate.config();
@@ -55,12 +55,7 @@ export async function patchNewJob(deps: AdmissionDeps, review: CreateReview, dea
     admittedJob(job, plan, { argoCdLabelTracking, holdReason: hold && say(hold, plan), nowMs: gate.nowMs() }),
   );
 
-  tell(
-    plan,
-    what
-      ? { outcome: 'ignore', cause: 'Untouched', what }
-      : { outcome: 'patch', cause: 'Create', patched: patch.length > 0 },
-  );
+  tell(plan, settled ?? { outcome: 'patch', cause: 'Create', patched: patch.length > 0 });
   return { allowed: true, patch, warnings: warningsFor(plan, looping) };
 }
 
@@ -75,7 +70,7 @@ async function rejectionOf(
   gate: Gate,
   review: CreateReview,
   cached: Plan,
-): Promise<{ plan: Plan; verdict: Judgement & { cause: 'Duplicate' } } | undefined> {
+): Promise<{ plan: Plan; verdict: Duplicate } | undefined> {
   const { namespace, dryRun } = review;
   // Without a cluster nothing can be held, and so nothing skipped.
   const rejects = !gate.cluster || cached.settings['on-duplicate'] === 'reject';
@@ -93,17 +88,21 @@ export async function validateNewJob(deps: AdmissionDeps, review: CreateReview):
   const { job } = review;
   const tell = reporter(deps, 'validate', review);
   const plan = await planCreate(deps.gate, review);
-  if (plan.errors.length > 0) return refuseSettings(tell, plan, plan.errors);
-  if (whyLeftAlone(plan)) return ALLOW;
+  const settled = admitByManifest(plan);
+  if (settled) return settled.cause === 'BadSetting' ? refuseSettings(tell, plan, settled.errors) : ALLOW;
 
   const rejection = await rejectionOf(deps.gate, review, plan);
   if (rejection) {
     tell(rejection.plan, rejection.verdict);
     return { allowed: false, code: 403, message: say(rejection.verdict, rejection.plan) };
   }
-  const hold = isHeld(job) ? (holdOf(plan, true) ?? MAKE_WAY) : undefined;
-  if (hold) tell(plan, hold, job.metadata.annotations?.[REASON_ANNOTATION]);
-  else tell(plan, { outcome: 'admit', cause: plan.settings.run === 'always' ? 'Always' : 'Admitted' });
+  if (isHeld(job))
+    tell(
+      plan,
+      admit(plan, { hasRelatedRun: true, displacesKeptJob: true }),
+      job.metadata.annotations?.[REASON_ANNOTATION],
+    );
+  else tell(plan, admitted(plan));
   return ALLOW;
 }
 
@@ -119,10 +118,16 @@ export async function prepareForNewJob(
       metadata: { name = '' },
     },
   } = review;
-  const rejection = await rejectionOf(gate, review, await planCreate(gate, review));
+  const plan = await planCreate(gate, review);
+  const rejection = await rejectionOf(gate, review, plan);
   if (rejection) await cluster.countRejection(rejection.verdict.run, say(rejection.verdict, rejection.plan));
   const namesake =
     !rejection && cluster.mayBeInTheWay(namespace, name) ? await cluster.findJob(namespace, name) : undefined;
-  if (namesake && !isIgnored(namesake) && isPastTtl(namesake, gate.nowMs())) await cluster.makeWay(namesake);
+  if (!namesake || isIgnored(namesake)) return ALLOW;
+  const isDeployOverRerun =
+    plan.origin.sender === 'helm' && !requestOf(review.job) && givesWayToDeploy(namesake, gate.nowMs());
+  if (isPastTtl(namesake, gate.nowMs())) await cluster.makeWay(namesake);
+  else if (isDeployOverRerun && (await cluster.mayReplace(review.user, namesake)))
+    await cluster.removeForReplacement(namesake, 'replaced: a deploy goes before jobgate rerun');
   return ALLOW;
 }

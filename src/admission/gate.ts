@@ -26,7 +26,7 @@ export interface Gate {
   policies(namespace: string): Promise<readonly JobPolicy[]>;
   recall(namespace: string, plan: Plan): Promise<Recollection>;
   /** The verdict from fresh reads, policies included. Writes nothing. */
-  confirm(namespace: string, plan: Plan, prerequisites: boolean): Promise<{ plan: Plan; verdict: Judgement }>;
+  confirm(namespace: string, plan: Plan, waits: boolean): Promise<{ plan: Plan; verdict: Judgement }>;
   /** A review showed this Job. With a cluster, that is only a hint to look at the real one. */
   notice(namespace: string, job: Job, operation: 'UPDATE' | 'DELETE'): Promise<void>;
   cluster?: ClusterGate;
@@ -58,6 +58,8 @@ export interface ClusterGate {
   mayBeInTheWay(namespace: string, name: string): boolean;
   makeWay(job: StoredJob): Promise<void>;
   removeForReplacement(job: StoredJob, message: string): Promise<void>;
+  /** These JobRuns are not to stop the next Job. */
+  requestRerun(namespace: string, runs: string[]): Promise<void>;
 }
 
 export interface AdmissionDeps {
@@ -73,7 +75,7 @@ export function isFromJobgate({ cluster }: Gate, { user }: { user: UserInfo }): 
 export async function planCreate(gate: Gate, review: CreateReview): Promise<Plan> {
   const origin = isFromJobgate(gate, review) ? stampedOrigin(review.job) : undefined;
   const policies = await gate.policies(review.namespace);
-  const plan = planJob(review.job, { policies, fieldManager: review.fieldManager, origin });
+  const plan = planJob(review.job, { policies, fieldManager: review.fieldManager, origin, cluster: gate.config() });
   return origin || !gate.cluster ? plan : gate.cluster.withRevisionStem(review.namespace, plan, policies);
 }
 

@@ -18,11 +18,17 @@ import {
 import { isIgnored, type Job, type StoredJob } from '../rules/job/job.js';
 import { outcomeOf } from '../rules/job/state.js';
 import { show } from '../rules/job/text.js';
+import { isPastTtl } from '../rules/plan/expiry.js';
 import { planJob, type Plan } from '../rules/plan/plan.js';
-import { recordNameOf } from '../rules/plan/stamp.js';
+import {
+  givesWayToDeploy,
+  isReplaceable,
+  updateAsksToRun,
+  whyReplacedAfterTtl,
+} from '../rules/questions/finished-job.js';
 import { describeToken } from '../rules/runs/tokens.js';
-import { expiryOf, isPastTtl } from '../rules/verdict/expiry.js';
-import { describeObjections, say } from '../rules/verdict/say.js';
+import { say } from '../rules/verdict/say.js';
+import type { Judgement } from '../rules/verdict/verdict.js';
 import { reporter, type AdmissionDeps, type ClusterGate } from './gate.js';
 import { ALLOW, type Answer } from './response.js';
 import type { UpdateReview } from './review.js';
@@ -35,6 +41,7 @@ const TRIAL_PREFIX_LENGTH = 45;
 interface Attempt {
   review: UpdateReview;
   cluster: ClusterGate;
+  before: Plan;
   plan: Plan;
   /** The fields that Kubernetes would refuse to change. */
   fields: string[];
@@ -79,29 +86,37 @@ async function tryVariants(attempt: Attempt, job: Job): Promise<Pick<Trial, 'rep
   return tryVariants(attempt, { ...job, metadata: { ...job.metadata, ownerReferences } });
 }
 
-async function obstacleTo(
-  { gate }: AdmissionDeps,
-  { review, cluster, plan }: Attempt,
-  { live, replacement, trial }: Trial,
-): Promise<string | undefined> {
+async function obstacleTo({ review, cluster }: Attempt, { live, trial }: Trial): Promise<string | undefined> {
   const { namespace, finalizers = [] } = live.metadata;
   if (!(await cluster.mayReplace(review.user, live))) {
     return `${show(review.user.username ?? '')} may not both create and delete Jobs in ${namespace}. Grant both, or have the Job deleted`;
   }
-  if (!outcomeOf(live)) return 'it has not finished. Try again when it has, or delete it';
+  if (!outcomeOf(live) && !givesWayToDeploy(live, Date.now()))
+    return 'it has not finished. Try again when it has, or delete it';
   if (finalizers.length > 0) return `it has the finalizer ${show(finalizers[0]!)}. Delete it, then try again`;
-  if (trial instanceof ApiError) return `the new Job would be refused: ${trial.message}`;
-  const { verdict, plan: fresh } = await gate.confirm(namespace, { ...plan, sent: replacement }, false);
-  return verdict.outcome === 'reject' ? `the new Job ${say(verdict, fresh, 'would')}` : undefined;
+  return trial instanceof ApiError ? `the new Job would be refused: ${trial.message}` : undefined;
+}
+
+/** Only a creation is rejected, so the runs that would reject the new Job are set aside, unless a setting pins the Job. */
+async function runsInTheWay(
+  { gate }: AdmissionDeps,
+  { review, before, plan }: Attempt,
+  { replacement }: Trial,
+): Promise<string[] | string> {
+  const { verdict, plan: fresh } = await gate.confirm(review.namespace, { ...plan, sent: replacement }, false);
+  if (verdict.cause !== 'Duplicate' || fresh.settings['on-duplicate'] !== 'reject') return [];
+  if (updateAsksToRun(before, fresh)) return verdict.remedy.runs;
+  return verdict.outcome === 'reject' ? `the new Job ${say(verdict, fresh, 'would')}` : [];
 }
 
 /**
  * The API server retries an update whose object has gone from under it. A server-side apply then comes back as the
  * caller's own CREATE. Any other patch would find nothing, so the Job is created for it.
  */
-async function commit(attempt: Attempt, { live, replacement }: Trial, message: string): Promise<void> {
+async function commit(attempt: Attempt, { live, replacement }: Trial, message: string, runs: string[]): Promise<void> {
   const { review, cluster, commitByMs, forSender } = attempt;
   if (Date.now() > commitByMs) throw new Error('too little of the timeout is left to replace the Job');
+  await cluster.requestRerun(review.namespace, runs);
   await cluster.removeForReplacement(live, message);
   if (!forSender && isServerSideApply(review.old, review.job, review.fieldManager)) return;
   const created = await cluster.createJob(replacement, { dryRun: false, fieldManager: managerOf(attempt) });
@@ -141,31 +156,13 @@ function tokenWaits(token: string | undefined, obstacle: string): Answer {
   return token ? { allowed: true, warnings: [`${token}, but the Job is not replaced: ${obstacle}`] } : ALLOW;
 }
 
-/** What is new about a Job whose spec is not. */
-async function newsOf(
-  { gate }: AdmissionDeps,
-  review: UpdateReview,
-  before: Plan,
-  after: Plan,
-): Promise<string | undefined> {
-  if (before.hash !== after.hash) return 'its version changed';
-  // One that failed, or is a hook, is only waiting for its deletion.
-  if (expiryOf(review.old)?.job === 'delete') return 'its TTL has passed';
-  // The controller deletes theirs.
-  if (deployerOf(after.origin).sendsMissingJobs) return undefined;
-  const { verdict } = await gate.confirm(review.namespace, after, false);
-  if ('objections' in verdict) return describeObjections(verdict.objections);
-  const forgotten = recordNameOf(review.old) && (verdict.cause === 'FirstRun' || verdict.cause === 'NewVersion');
-  return forgotten ? 'the record of its run changed' : undefined;
-}
-
 /** Makes the replacement, or reports it to a dry run, or explains the refusal that Kubernetes is about to give. */
 async function conclude(deps: AdmissionDeps, attempt: Attempt, trial: Trial, what: string): Promise<Answer> {
   const { plan, fields, review } = attempt;
   const { job, old, dryRun, fieldManager } = review;
   const tell = reporter(deps, 'replace', review);
-  const obstacle = await obstacleTo(deps, attempt, trial);
-  if (obstacle !== undefined) {
+  const obstacle = (await obstacleTo(attempt, trial)) ?? (await runsInTheWay(deps, attempt, trial));
+  if (typeof obstacle === 'string') {
     // Kubernetes accepts this update as it is, and the controller deletes the outdated Job afterwards.
     if (fields.length === 0) return tokenWaits(attempt.token, obstacle);
     const refusal = { outcome: 'refuse', cause: 'NotReplaceable', what: pathsOf(fields) } as const;
@@ -176,7 +173,7 @@ async function conclude(deps: AdmissionDeps, attempt: Attempt, trial: Trial, wha
   }
   const verdict = { outcome: 'replace', cause: 'Changed', what } as const;
   const message = say(verdict, plan, dryRun ? 'would' : 'did');
-  if (!dryRun) await commit(attempt, trial, message);
+  if (!dryRun) await commit(attempt, trial, message, obstacle);
   tell(plan, verdict, message);
   if (!dryRun) return ALLOW;
   const shown = withDifference(withImmutablesOf(old, job, fields), fieldManager, pathsOf(fields) || what);
@@ -194,7 +191,7 @@ function intentOf(
   const sentAgain = pastTtl && !review.dryRun && isFromSender(review, plan);
   const sendsJob = sentAgain || asksForNewJob(review, plan, fields);
   return {
-    replaceable: plan.settings.replace || (pastTtl && !plan.sources.replace),
+    replaceable: isReplaceable(review.old, plan, nowMs),
     sentAgain,
     wanted: sendsJob || (token !== undefined && fields.length === 0),
     forSender: !sendsJob && !isManifestPut(review.job) && !isFromSender(review, plan),
@@ -225,8 +222,19 @@ async function replaceIfNeeded(
   // The review's own stamp holds the TTL that /mutate has just taken off.
   const fresh = forSender ? sameJobAgain(job, origin) : freshJob(old, job, { origin, manager, spec });
   // The manifest can differ where the patch does not: a ServiceAccount that it drops lives on under its older name.
-  const attempt = { review, cluster, fields, token, forSender, commitByMs, plan: planJob(fresh, { policies, origin }) };
-  const news = token ?? (sentAgain ? await newsOf(deps, review, before, plan) : undefined);
+  const attempt = {
+    review,
+    cluster,
+    fields,
+    token,
+    forSender,
+    commitByMs,
+    before,
+    plan: planJob(fresh, { policies, origin }),
+  };
+  const verdictOnNewJob = async (): Promise<Judgement> => (await gate.confirm(namespace, plan, false)).verdict;
+  const news =
+    token ?? (sentAgain ? await whyReplacedAfterTtl(old, { before, after: plan }, verdictOnNewJob) : undefined);
   if (fields.length === 0 && news === undefined && attempt.plan.hash === before.hash) return ALLOW;
 
   const trial = { live, ...(await tryVariants(attempt, fresh)) };

@@ -7,10 +7,11 @@ import { deployerOf } from '../rules/deployers/deployers.js';
 import type { StoredJob } from '../rules/job/job.js';
 import { outcomeOf } from '../rules/job/state.js';
 import { listOf, show } from '../rules/job/text.js';
+import { expiryOf } from '../rules/plan/expiry.js';
 import { originFrom, roleOf } from '../rules/plan/kinds.js';
 import { planStored } from '../rules/plan/plan.js';
+import { releaseOf } from '../rules/runs/context.js';
 import { latestOf, type JobRun } from '../rules/runs/job-run.js';
-import { expiryOf } from '../rules/verdict/expiry.js';
 import { UserError } from '../runtime/errors.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from './shared/connect.js';
 import { outputOption, printData, printLines, type Io } from './shared/output.js';
@@ -77,19 +78,17 @@ function whatStartsIt({ metadata: { namespace }, spec }: JobRun, job: StoredJob 
 }
 
 /** By the name that its deployer knows it by. */
-function releaseOf({ spec: { context } }: JobRun): string | undefined {
-  return context?.installation?.identified ? context.installation.releases[0]?.id.split('/').at(-1) : undefined;
-}
+const releaseNameOf = ({ spec }: JobRun): string | undefined => releaseOf(spec.context)?.split('/').at(-1);
 
 /** A deployer's run that names no release may be of this one, and an extra run is the lesser harm. */
 function runsOfRelease(release: string, namespace: string, all: JobRun[]): JobRun[] {
   const series = new Set(
     all
-      .filter((run) => deployerOf(run.spec).releases && (releaseOf(run) ?? release) === release)
+      .filter((run) => deployerOf(run.spec).releases && (releaseNameOf(run) ?? release) === release)
       .map(({ spec }) => spec.series),
   );
   if (series.size > 0) return all.filter(({ spec }) => series.has(spec.series));
-  const known = [...new Set(all.flatMap((run) => releaseOf(run) ?? []))].sort().map(show);
+  const known = [...new Set(all.flatMap((run) => releaseNameOf(run) ?? []))].sort().map(show);
   const hint = known.length > 0 ? `Its releases: ${listOf(known, 10)}` : 'Check -n, or pass --all';
   throw new UserError(`namespace ${namespace} has no run of release ${show(release)}. ${hint}`);
 }
@@ -119,7 +118,7 @@ async function forget(cluster: Cluster, series: string | undefined, options: For
     const job = await tolerating([403], findJob(api, namespace, last.spec.job.name));
     for (const twin of (await mayRunOnce(cluster, last, job)) ? twinsOf(own, all) : [])
       if (!chosen.includes(twin)) twins.add(twin);
-    if (options.release !== undefined && !own.some(releaseOf))
+    if (options.release !== undefined && !own.some(releaseNameOf))
       notes.push(`the runs of ${show(name)} name no release, so they may be of this one`);
     notes.push(whatStartsIt(last, job));
   }

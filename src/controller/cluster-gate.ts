@@ -4,27 +4,26 @@ import { isAllowed } from '../cluster/client/access.js';
 import { findJob, refetchJob, restoreOwners } from '../cluster/client/jobs.js';
 import { readMode, readPolicies } from '../cluster/client/namespaces.js';
 import { JOB_RUNS, JOBS } from '../cluster/client/resources.js';
-import { noEvidence, type Gather } from '../cluster/evidence/gather.js';
-import { specInRelease, withRevisionStem } from '../cluster/evidence/helm-releases.js';
 import { amend, relatedRuns } from '../cluster/ledger/ledger.js';
+import type { Observer } from '../cluster/observer.js';
 import type { OwnState } from '../cluster/self/own-state.js';
 import { deployerOf } from '../rules/deployers/deployers.js';
 import type { Job } from '../rules/job/job.js';
 import type { Mode } from '../rules/job/names.js';
 import { endingOf } from '../rules/job/state.js';
 import { runsEveryTime } from '../rules/plan/defaults.js';
-import { isUntouched, planJob, planStored } from '../rules/plan/plan.js';
+import { isDueForTtlController, isPastTtl } from '../rules/plan/expiry.js';
+import { isUntouched, planStored } from '../rules/plan/plan.js';
 import { recordNameOf } from '../rules/plan/stamp.js';
 import { siblingKeyOf } from '../rules/pods/pod.js';
-import { withDuplicate } from '../rules/runs/job-run.js';
+import { decide } from '../rules/questions/decide.js';
 import { givesWayToRerun } from '../rules/runs/tokens.js';
-import { decide } from '../rules/verdict/decide.js';
-import { isDueForTtlController, isPastTtl } from '../rules/verdict/expiry.js';
+import { counted, rerunRequested } from '../rules/runs/transitions.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Controller } from './controller.js';
 import type { ControllerDeps } from './deps.js';
-import { expire, keepRunOf, removeJob, tieRunTo } from './expiry/remove.js';
 import { createQuotaWait } from './expiry/evict.js';
+import { expire, keepRunOf, removeJob, tieRunTo } from './expiry/remove.js';
 
 /** Longer than a healthy watch takes to deliver a write. */
 const POLICY_IN_FLIGHT_MS = 3000;
@@ -35,7 +34,7 @@ const AFTER_UPDATE_MS = 200;
 export function createClusterGate(
   deps: ControllerDeps,
   controller: Controller,
-  gather: Gather,
+  observer: Observer,
   own: Omit<OwnState, 'stop'>,
 ): Gate {
   const { api, view, ledger, events } = deps;
@@ -78,7 +77,7 @@ export function createClusterGate(
     },
     async countRejection({ metadata: { namespace, name } }, message) {
       const run = await amend(ledger, await ledger.get(namespace, name), (now) =>
-        withDuplicate(now, 'stopped', deps.nowMs()),
+        counted(now, 'stopped', deps.nowMs()),
       );
       if (run) events.emit(JOB_RUNS, run, 'Rejected', message);
     },
@@ -104,10 +103,16 @@ export function createClusterGate(
     awaitQuota: createQuotaWait(deps),
     // A review can name any namespace, and a Job is not refused for a saving that could not be had.
     withRevisionStem: async (namespace, plan, policies) =>
-      view.modeOf(namespace) ? withRevisionStem(deps.releases, namespace, plan, policies).catch(() => plan) : plan,
-    manifestSpecOf: (namespace, plan) => specInRelease(deps.releases, namespace, plan),
-    mayBeInTheWay: (namespace, name) => (view.jobs.named(namespace, name)?.expiry?.goneMs ?? Infinity) <= deps.nowMs(),
+      view.modeOf(namespace) ? observer.withRevisionStem(namespace, plan, policies).catch(() => plan) : plan,
+    manifestSpecOf: (namespace, plan) => observer.helm.specOf(namespace, plan),
+    mayBeInTheWay(namespace, name) {
+      const job = view.jobs.named(namespace, name);
+      return job !== undefined && (job.isRerun || (job.expiry?.goneMs ?? Infinity) <= deps.nowMs());
+    },
     makeWay: (job) => expire(deps, recorder, job, 'its TTL has passed, and a new Job takes its name'),
+    async requestRerun(namespace, runs) {
+      for (const name of runs) await amend(ledger, await ledger.get(namespace, name), rerunRequested);
+    },
     async removeForReplacement(job, message) {
       await removeJob(deps, recorder, job);
       events.emit(JOBS, job, 'Replaced', message);
@@ -138,16 +143,15 @@ export function createClusterGate(
           series.some((run) => run.hash === plan.hash && run.loopingUntilMs > deps.nowMs()),
       };
     },
-    async confirm(namespace, { sent, origin }, prerequisites) {
+    async confirm(namespace, { sent, origin }, waits) {
       // A review can name any namespace. One that has not opted in is not read on its word.
-      if (!(await modeOf(namespace))) {
-        const plan = planJob(sent, { policies: [], origin });
-        return { plan, verdict: decide(plan, noEvidence([], deps.nowMs())) };
-      }
-      const plan = planJob(sent, { policies: await readPolicies(api, namespace), origin });
+      const isOptedIn = await modeOf(namespace);
+      const policies = isOptedIn ? await readPolicies(api, namespace) : [];
+      const plan = observer.plan(sent, policies, origin);
+      const query = { policies, waits: waits ? 'too' : 'not' } as const;
       return {
         plan,
-        verdict: decide(plan, await gather(namespace, plan, { prerequisites: prerequisites ? 'first' : 'not' })),
+        verdict: decide(plan, isOptedIn ? await observer.job(namespace, plan, query) : observer.nothing()),
       };
     },
     async notice(namespace, job, operation) {

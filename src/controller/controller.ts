@@ -3,12 +3,13 @@ import type { CachedJob } from '../cluster/cache/job-index.js';
 import type { CachedRun } from '../cluster/cache/run-index.js';
 import type { ViewListener } from '../cluster/cache/view.js';
 import { namespaceExists } from '../cluster/client/namespaces.js';
-import { isKept } from '../rules/verdict/eviction.js';
+import { EVERYWHERE } from '../cluster/self/gaps.js';
+import { isKept } from '../rules/plan/eviction.js';
 import { againIn, DONE, type Next } from '../runtime/next.js';
 import { createQueue, type Queue, type QueueOptions } from '../runtime/queue.js';
 import type { ControllerDeps } from './deps.js';
-import { createExpirer } from './expiry/expire.js';
 import { evictKeptJobs } from './expiry/evict.js';
+import { createExpirer } from './expiry/expire.js';
 import { createHolds } from './holds/judge.js';
 import { createPodGates } from './pods/gates.js';
 import { createRecorder, type Recorder } from './records/recorder.js';
@@ -176,7 +177,10 @@ export function createController(deps: ControllerDeps): Controller {
       for (const queue of [queues.holds, queues.jobs, pods]) queue.wake(topic);
     },
     pods,
-    onJobsListed: () => queues.resync.add('all'),
+    onJobsListed(isRelist) {
+      if (isRelist) leader.gaps.record(EVERYWHERE);
+      queues.resync.add('all');
+    },
   };
 
   return {

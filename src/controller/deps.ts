@@ -1,11 +1,9 @@
 import type { View } from '../cluster/cache/view.js';
 import type { KubeApi } from '../cluster/client/api.js';
 import type { Events } from '../cluster/client/events.js';
-import type { ContextReader } from '../cluster/evidence/context-reader.js';
-import type { Gather } from '../cluster/evidence/gather.js';
-import type { HelmReleases } from '../cluster/evidence/helm-releases.js';
 import type { Ledger } from '../cluster/ledger/ledger.js';
 import type { SeenJobs } from '../cluster/ledger/seen.js';
+import type { Observer } from '../cluster/observer.js';
 import type { Config } from '../runtime/config.js';
 import type { ReportDecision } from '../runtime/decisions.js';
 import type { WithLock } from '../runtime/locks.js';
@@ -14,7 +12,7 @@ import type { Metrics } from '../runtime/metrics.js';
 import type { Leader } from './leader.js';
 import type { Waits } from './waits.js';
 
-/** One replica at a time is on duty. Two at once would do no harm, because every write is a compare-and-swap. */
+/** One replica at a time is the leader. Two at once would do no harm, because every write is a compare-and-swap. */
 export interface ControllerDeps {
   api: KubeApi;
   ownNamespace: string;
@@ -22,9 +20,7 @@ export interface ControllerDeps {
   leader: Leader;
   ledger: Ledger;
   seen: SeenJobs;
-  contexts: ContextReader;
-  releases: HelmReleases;
-  gather: Gather;
+  observer: Observer;
   waits: Waits;
   events: Events;
   withLock: WithLock;

@@ -1,16 +1,27 @@
 import type { Gate } from '../admission/gate.js';
-import { noEvidence } from '../cluster/evidence/gather.js';
 import { relatedRuns, type Ledger } from '../cluster/ledger/ledger.js';
+import { known } from '../rules/facts/fact.js';
+import type { Facts } from '../rules/facts/observation.js';
 import { timestamp, type Job } from '../rules/job/job.js';
-import { doesWork, finishedAtOf, outcomeOf } from '../rules/job/state.js';
+import { doesWork, outcomeOf } from '../rules/job/state.js';
 import { planStored, whyLeftAlone } from '../rules/plan/plan.js';
+import { decide } from '../rules/questions/decide.js';
 import { beyondHistory } from '../rules/runs/history.js';
-import { endedBy, lastUsedMs, withSpec } from '../rules/runs/job-run.js';
-import { decide } from '../rules/verdict/decide.js';
+import { lastUsedMs } from '../rules/runs/job-run.js';
+import { finished } from '../rules/runs/transitions.js';
 import { DEFAULT_CONFIG } from '../runtime/config.js';
 import { createLocks } from '../runtime/locks.js';
 import type { Logger } from '../runtime/logger.js';
 import { startRun, supersede } from './records/start-run.js';
+
+/** Without a cluster there is nothing around a Job that could change. */
+const NOTHING_AROUND: Omit<Facts, 'jobs'> = {
+  inputs: known({ inputs: [], writtenMs: 0 }),
+  identities: known({ boundTo: [], boundMs: 0, accountMs: 0 }),
+  deploy: known(undefined),
+  databases: known([]),
+  lastGap: known(undefined),
+};
 
 /** The gate without a cluster: a finished Job in any review is a run, and runs are in the order of their reviews. */
 export function createLocalGate({ ledger, log, nowMs }: { ledger: Ledger; log: Logger; nowMs: () => number }): Gate {
@@ -39,7 +50,7 @@ export function createLocalGate({ ledger, log, nowMs }: { ledger: Ledger; log: L
       runs: current,
       startedAt,
       reason: 'seen in a review',
-      amended: (fresh) => withSpec(endedBy(job, fresh), { finishedAt: finishedAtOf(job) ?? startedAt }),
+      amended: (fresh) => finished(fresh, job),
     });
     log.info({ namespace, job: job.metadata.name, run: run?.metadata.name, outcome }, 'recorded');
 
@@ -61,7 +72,10 @@ export function createLocalGate({ ledger, log, nowMs }: { ledger: Ledger; log: L
     }),
     async confirm(namespace, asked) {
       const plan = { ...asked, settings: { ...asked.settings, 'on-duplicate': 'reject' as const } };
-      const verdict = decide(plan, { ...noEvidence([], nowMs()), runs: await relatedRuns(ledger, namespace, plan) });
+      const runs = await relatedRuns(ledger, namespace, plan);
+      const jobs = new Map(runs.map(({ spec }) => [spec.job.uid, 'idle' as const]));
+      const facts = { ...NOTHING_AROUND, jobs: known(jobs) };
+      const verdict = decide(plan, { nowMs: nowMs(), detectRepairs: true, missing: [], facts, runs });
       return {
         plan,
         verdict: 'remedy' in verdict ? { ...verdict, remedy: { ...verdict.remedy, inMemory: true } } : verdict,

@@ -21,7 +21,9 @@ const EVENTS: Record<Judgement['outcome'], Record<Mode, EventReason>> = {
 
 export function eventFor({ outcome, cause }: Judgement | LetGo, mode: Mode): EventReason {
   if (cause === 'Cycle') return 'WaitCycle';
-  return mode === 'enforce' && (cause === 'NoWitness' || cause === 'Unchecked') ? cause : EVENTS[outcome][mode];
+  return mode === 'enforce' && (cause === 'NoWitness' || cause === 'NoRecord' || cause === 'Unchecked')
+    ? cause
+    : EVENTS[outcome][mode];
 }
 
 export function emit(deps: ControllerDeps, job: StoredJob, event: EventReason, message: string): void {

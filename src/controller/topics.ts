@@ -1,8 +1,8 @@
 import type { View } from '../cluster/cache/view.js';
 import type { Resource } from '../cluster/client/api.js';
-import { CONTEXT_RESOURCES, ENDPOINT_SLICES } from '../cluster/client/resources.js';
-import { SERVICE_LABEL } from '../cluster/evidence/awaited/service.js';
+import { CONTEXT_RESOURCES } from '../cluster/client/resources.js';
 import type { KubeObject } from '../rules/job/job.js';
+import { SERVICE_LABEL } from '../rules/prerequisites/service.js';
 
 const WORKLOADS = [CONTEXT_RESOURCES.Deployment, CONTEXT_RESOURCES.StatefulSet, CONTEXT_RESOURCES.DaemonSet];
 
@@ -13,7 +13,7 @@ export const topics = {
     `${root}/${plural}/${namespace ?? ''}/${name}`,
   /** An EndpointSlice speaks for its Service. */
   changed: (resource: Resource, { metadata: { namespace, name = '', labels } }: KubeObject): string =>
-    topics.object(resource, namespace, resource === ENDPOINT_SLICES ? (labels?.[SERVICE_LABEL] ?? name) : name),
+    topics.object(resource, namespace, resource.kind === 'EndpointSlice' ? (labels?.[SERVICE_LABEL] ?? name) : name),
   /** Any object of the kind. */
   any: ({ root, plural }: Resource): string => `${root}/${plural}`,
   /** A Job of this name, or a run of that Job or of the series of that name. */

@@ -2,9 +2,9 @@
 import type { View } from '../cluster/cache/view.js';
 import { find, type KubeApi } from '../cluster/client/api.js';
 import { CRDS, JOBS } from '../cluster/client/resources.js';
-import type { Cue } from '../cluster/evidence/awaited/awaited.js';
-import type { Unmet } from '../cluster/evidence/awaited/prerequisites.js';
+import type { Missing } from '../rules/facts/observation.js';
 import type { KubeObject } from '../rules/job/job.js';
+import type { Trigger } from '../rules/prerequisites/kind.js';
 import type { Config } from '../runtime/config.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
@@ -24,7 +24,7 @@ export interface Waiter {
 }
 
 export interface Waits {
-  next(missing: readonly Unmet[], waiter: Waiter, atLatestMs?: number): OnChange;
+  next(missing: readonly Missing[], waiter: Waiter, atLatestMs?: number): OnChange;
   /** Hears of each polled thing that has changed, by its topic. */
   onChange(listener: (topic: string) => void): void;
   stop(): Promise<void>;
@@ -33,8 +33,8 @@ export interface Waits {
 interface Poll {
   /** Resolves to another text after any change, and to `''` for an object that is missing. */
   read(): Promise<string>;
-  waiters: Map<string, Waiter>;
-  last: string;
+  /** Each with the text that it has seen. */
+  waiters: Map<string, Waiter & { seen: string }>;
 }
 
 export function createWaits(deps: { api: KubeApi; log: Logger; view: View; config(): Config }): Waits {
@@ -42,14 +42,13 @@ export function createWaits(deps: { api: KubeApi; log: Logger; view: View; confi
   const polls = new Map<string, Poll>();
   const listeners: ((topic: string) => void)[] = [];
 
-  /** One read for all who wait. The first wakes them if it finds anything, since their own read came before it. */
+  /** One read for all who wait. */
   async function work(topic: string): Promise<Next> {
     const poll = polls.get(topic)!;
     for (const waiter of poll.waiters.values()) if (!waiter.isWaiting()) poll.waiters.delete(waiter.uid);
     if (poll.waiters.size === 0) return (polls.delete(topic), DONE);
     const now = await poll.read();
-    if (now !== poll.last) for (const listener of listeners) listener(topic);
-    poll.last = now;
+    if ([...poll.waiters.values()].some(({ seen }) => seen !== now)) for (const listener of listeners) listener(topic);
     return againIn(POLL_MS);
   }
 
@@ -59,36 +58,37 @@ export function createWaits(deps: { api: KubeApi; log: Logger; view: View; confi
     onError: (topic, error) => log.warn({ topic, cause: messageOf(error) }, 'will retry'),
   });
 
-  function polling(topic: string, waiter: Waiter, read: Poll['read']): string[] {
+  function polling(topic: string, waiter: Waiter, seen: string, read: Poll['read']): string[] {
     if (!polls.has(topic)) {
-      polls.set(topic, { read, waiters: new Map(), last: '' });
+      polls.set(topic, { read, waiters: new Map() });
       queue.add(topic, POLL_MS);
     }
-    polls.get(topic)?.waiters.set(waiter.uid, waiter);
+    polls.get(topic)?.waiters.set(waiter.uid, { ...waiter, seen });
     return [topic];
   }
 
-  function topicsOf({ polled, ...target }: Cue, waiter: Waiter): string[] {
+  function topicsOf({ polledFrom, ...target }: Trigger, waiter: Waiter): string[] {
     const { resource, namespace = '', name } = target;
     if (resource === JOBS) return [topics.job(namespace, name)];
     const topic = topics.object(resource, namespace, name);
-    if (resource === CRDS) return [topic];
-    if (!polled) return following(view, resource, namespace, name);
+    if (resource.kind === CRDS.kind) return [topic];
+    if (polledFrom === undefined) return following(view, resource, namespace, name);
     const read = async (): Promise<string> =>
       (await find<KubeObject>(api, { ...target, metadataOnly: true }))?.metadata.resourceVersion ?? '';
-    return polling(topic, waiter, read);
+    return polling(topic, waiter, polledFrom, read);
   }
 
-  const readValues = (): Promise<string> => Promise.resolve(JSON.stringify(deps.config()));
+  const values = (): string => JSON.stringify(deps.config());
 
   return {
     next(missing, waiter, atLatestMs = Infinity) {
       for (const { waiters } of polls.values()) waiters.delete(waiter.uid);
-      const awaited = missing.flatMap(({ cues }) =>
-        cues.length > 0 ? cues.flatMap((cue) => topicsOf(cue, waiter)) : polling(VALUES_TOPIC, waiter, readValues),
+      const awaited = missing.flatMap(({ triggers }) =>
+        triggers.length > 0
+          ? triggers.flatMap((trigger) => topicsOf(trigger, waiter))
+          : polling(VALUES_TOPIC, waiter, values(), () => Promise.resolve(values())),
       );
-      const followsDeploy = missing.some(({ cues }) => cues.some((cue) => cue.polled && cue.resource === JOBS));
-      return againOnChange(awaited, Math.min(atLatestMs, followsDeploy ? POLL_MS : SLOW_RESYNC_MS));
+      return againOnChange(awaited, Math.min(atLatestMs, SLOW_RESYNC_MS));
     },
     onChange: (listener) => void listeners.push(listener),
     stop: () => queue.stop(),

@@ -6,16 +6,10 @@ import { withoutNulls } from './dialect.js';
 import { errorIn, type Manifest } from './read.js';
 
 const text = z.string().optional();
-const texts = z.array(z.string()).optional();
 const map = z.record(z.string(), z.string()).optional();
 const containers = z.array(z.object({ image: text })).optional();
 
 const NAMED = z.object({ metadata: z.object({ name: text, namespace: text, labels: map, annotations: map }) });
-const ROLE = NAMED.extend({ rules: z.array(z.object({ verbs: texts, resources: texts })).optional() });
-const BINDING = NAMED.extend({
-  roleRef: z.object({ kind: z.string(), name: z.string() }),
-  subjects: z.array(z.object({ kind: text, name: text, namespace: text })).optional(),
-});
 const POD = z.object({ containers, initContainers: containers });
 const WORKLOAD = NAMED.extend({
   spec: z
@@ -26,11 +20,7 @@ const WORKLOAD = NAMED.extend({
 const DATA = NAMED.extend({ data: map, stringData: map, binaryData: map });
 
 const SHAPES = new Map<unknown, z.ZodType>([
-  ['ServiceAccount', NAMED.extend({ automountServiceAccountToken: z.boolean().optional() })],
-  ['Role', ROLE],
-  ['ClusterRole', ROLE],
-  ['RoleBinding', BINDING],
-  ['ClusterRoleBinding', BINDING],
+  ['ServiceAccount', NAMED],
   ['Deployment', WORKLOAD],
   ['StatefulSet', WORKLOAD],
   ['DaemonSet', WORKLOAD],
@@ -39,14 +29,13 @@ const SHAPES = new Map<unknown, z.ZodType>([
 ]);
 
 /** Other API groups have kinds of these names too. */
-const BUILT_IN = /^(v1|(apps|rbac\.authorization\.k8s\.io)\/\w+)$/;
+const BUILT_IN = /^(v1|apps\/\w+)$/;
 const REMEDIES: Record<string, string> = {
   string: 'text. Put it in quotes',
   array: 'a list',
-  boolean: 'true or false',
 };
 
-/** Accounts, roles, bindings, workloads and inputs. Throws a ManifestError, which quotes no value, for a wrong shape. */
+/** Accounts, workloads and inputs. Throws a ManifestError, which quotes no value, for a wrong shape. */
 export function objectsAroundJobsIn(manifest: Manifest): KubeObject[] {
   return manifest.entries.flatMap(({ object, document, path }) => {
     const shape = BUILT_IN.test(String(object.apiVersion)) && SHAPES.get(object.kind);

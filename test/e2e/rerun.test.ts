@@ -93,6 +93,16 @@ describe.concurrent.each(HELMS)('%s', (helm) => {
     succeeded(result);
     expect(await imagesRun(ns)).toEqual(['example.test/app:1', 'example.test/app:1', 'example.test/app:2']);
   });
+
+  test.for(Object.keys(JOBS))('an upgrade takes the place of a rerun of %s, which has just started', async (kind) => {
+    const { ns, release } = await installed(helm, kind);
+    ns.setPods('run');
+    succeeded(await rerun(ns));
+    await eventually(async () => (await ns.podCount()) === 2);
+    ns.setPods('succeed');
+    await release.deploy({ tag: 2 });
+    expect(await imagesRun(ns)).toEqual(['example.test/app:1', 'example.test/app:1', 'example.test/app:2']);
+  });
 });
 
 test.concurrent.for([MARK, DELETE])('of two reruns, one starts a pod and the other says why not (%#)', async (nth) => {

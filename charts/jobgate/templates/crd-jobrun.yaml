@@ -79,6 +79,9 @@ spec:
                     means that it completed and its Job was then deleted, which still lets waiting pods start.
                 startedAt: { type: string, format: date-time }
                 finishedAt: { type: string, format: date-time }
+                finishedVersion:
+                  type: string
+                  description: The Job's resource version when it finished. It orders what happened in the same second.
                 sequence:
                   type: integer
                   format: int64
@@ -89,6 +92,10 @@ spec:
                 undoneOn: { type: string, description: 'SyncFail, if undoneBy is such a hook.' }
                 completions: { type: integer, minimum: 0, description: What the Job asked for when it started. }
                 partial: { type: boolean, description: 'It completed with part of its work undone, so it does not count.' }
+                recordedLate:
+                  type: boolean
+                  description: This JobRun was stored after its Job had finished, so another version may have run in between.
+                rerunRequested: { type: boolean, description: 'An update changed a Job back to this version, so it runs again.' }
                 evicted:
                   type: array
                   items: { type: string }
@@ -146,6 +153,7 @@ spec:
                     lastStoppedAt: { type: string, format: date-time }
                     burst: { type: integer, format: int64, minimum: 0, description: Duplicates in the hour from burstSince. }
                     burstSince: { type: string, format: date-time }
+                    lastJob: { type: string, description: The UID of the last Job that was counted. }
                 context:
                   type: object
                   description: What the run depended on when it started. Absent if jobgate did not see it start.
@@ -189,8 +197,9 @@ spec:
                         installedAt: { type: string }
                         revision: { type: integer, format: int64 }
                         digest: { type: string, description: A keyed digest of the chart and the values. }
+                        storedIn: { type: string, description: "The namespace of Helm's record, if it is not the Job's." }
                         skipped: { type: boolean, description: The Job did not run in this revision. }
-                    deploy: { type: string, description: A digest of the source's revision or of the release's images. }
+                    deploy: { type: string, description: A digest of the revision of Argo CD's or Flux's source. }
                     provisional:
                       type: string
                       description: marked or adopted. The first Job that matches the run fills the gaps in this context.
@@ -203,7 +212,7 @@ spec:
                       properties:
                         identified:
                           type: boolean
-                          description: If false, the Job's release is not known and every Helm release is listed.
+                          description: If false, the Job's release is not known.
                         releases:
                           type: array
                           items:

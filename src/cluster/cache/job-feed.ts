@@ -26,11 +26,11 @@ export function createJobFeed(deps: JobFeedDeps): JobFeed {
   const { api, jobs } = deps;
   const loads = new Set<Set<string>>();
 
-  function take(job: StoredJob, departed?: StoredJob): void {
+  function take(job: StoredJob, departed?: StoredJob, isListed = false): void {
     const { namespace, uid } = job.metadata;
     const before = jobs.get(uid);
     // jobgate's own writes come in ahead of the watch.
-    if (!departed && isOlder(job.metadata.resourceVersion, before?.resourceVersion ?? '')) return;
+    if (!departed && !isListed && isOlder(job.metadata.resourceVersion, before?.resourceVersion ?? '')) return;
     if (!departed && before?.departed) return;
     const wanted = deps.isOptedIn(namespace) || (!departed && (hasHoldMarks(job) || ownsParallelism(job)));
     const after = wanted ? { ...summarizeJob(job, deps.policiesIn(namespace)), departed } : undefined;
@@ -49,7 +49,10 @@ export function createJobFeed(deps: JobFeedDeps): JobFeed {
 
   const keys = (): string[] => [...jobs.all()].filter(({ departed }) => !departed).map(({ uid }) => uid);
   return {
-    ...informerOf<StoredJob>({ keyOf: (job) => job.metadata.uid, keys, put: take, remove }, () => deps.onListed?.()),
+    ...informerOf<StoredJob>(
+      { keyOf: (job) => job.metadata.uid, keys, put: (job, isListed) => take(job, undefined, isListed), remove },
+      () => deps.onListed?.(),
+    ),
     async load(namespace) {
       // The watch runs on meanwhile, and what it says is newer than this list.
       const deleted = new Set<string>();

@@ -1,14 +1,16 @@
 import { hasHoldMarks, owedLabelsChange, ownsParallelism } from '../../rules/edits/hold.js';
 import { undoesWork } from '../../rules/job/hooks.js';
-import type { StoredJob } from '../../rules/job/job.js';
+import { without, type Job, type StoredJob } from '../../rules/job/job.js';
+import { LAST_APPLIED } from '../../rules/job/names.js';
 import { isPaused, outcomeOf } from '../../rules/job/state.js';
-import { roleOf } from '../../rules/plan/kinds.js';
+import { expiryOf, type Expiry } from '../../rules/plan/expiry.js';
+import { roleOf, type Origin } from '../../rules/plan/kinds.js';
 import { isUntouched, planStored } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import type { Prerequisite } from '../../rules/plan/setting-values.js';
 import { isHeld, readStamp, recordNameOf } from '../../rules/plan/stamp.js';
 import { versionsOf } from '../../rules/runs/job-run.js';
-import { expiryOf, type Expiry } from '../../rules/verdict/expiry.js';
+import { requestOf } from '../../rules/runs/tokens.js';
 
 /** What is kept in memory of a Job: enough to know whether it needs a fresh look. */
 export interface CachedJob {
@@ -20,10 +22,14 @@ export interface CachedJob {
   /** Its place in the queue of its series. */
   queuedAtMs: number;
   series: string;
+  /** While it is unfinished: as much of it as decides its series, under policies that may since have changed. */
+  selectable: { job: Job; origin: Origin; byPolicy: boolean } | undefined;
   /** While it is held: what it waits for, and the versions by which others can wait for it. */
   waiting: { for: readonly Prerequisite[]; inQueue: boolean; versions: readonly string[] } | undefined;
   untouched: boolean;
   undoesWork: boolean;
+  /** `jobgate rerun` created it. */
+  isRerun: boolean;
   held: boolean;
   paused: boolean;
   finished: boolean;
@@ -37,6 +43,13 @@ export interface CachedJob {
   object: StoredJob | undefined;
   /** The last state of a Job that was deleted, until the ledger has taken it in. */
   departed: StoredJob | undefined;
+}
+
+function selectablePart({ metadata: { managedFields, annotations, ...metadata }, spec }: Job): Job {
+  const template = { metadata: { labels: spec.template.metadata?.labels } };
+  const managers = managedFields?.map(({ manager, subresource }) => ({ manager, subresource }));
+  const kept = { ...metadata, managedFields: managers, annotations: without(annotations, [LAST_APPLIED]) };
+  return { metadata: kept, spec: { managedBy: spec.managedBy, template } };
 }
 
 export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): CachedJob {
@@ -53,11 +66,15 @@ export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): Ca
     createdMs: Date.parse(creationTimestamp),
     queuedAtMs: readStamp(job)?.queuedAtMs ?? Date.parse(creationTimestamp),
     series,
+    selectable: outcomeOf(job)
+      ? undefined
+      : { job: selectablePart(sent), origin: plan.origin, byPolicy: plan.sources.series?.from === 'policy' },
     waiting: held
       ? { for: settings['wait-for'], inQueue: settings.concurrency === 'queue', versions: versionsOf(plan) }
       : undefined,
     untouched: isUntouched(plan),
     undoesWork: undoesWork(sent),
+    isRerun: requestOf(job) !== undefined,
     held,
     paused: isPaused(sent),
     finished: outcomeOf(job) !== undefined,

@@ -1,6 +1,8 @@
 /** Who waits for whom, as the watches show it. */
 import type { Plan } from '../../rules/plan/plan.js';
+import type { JobPolicy } from '../../rules/plan/policy.js';
 import { objectOf, partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
+import { resolveSettings } from '../../rules/plan/settings.js';
 import type { JobIdentity } from '../../rules/runs/job-run.js';
 import type { CachedJob } from './job-index.js';
 import type { View } from './view.js';
@@ -10,20 +12,35 @@ type Place = Pick<CachedJob, 'namespace' | 'series' | 'uid' | 'queuedAtMs'>;
 const order = (a: Place, b: Place): number => a.queuedAtMs - b.queuedAtMs || a.uid.localeCompare(b.uid);
 
 /** The unfinished Job of the series that is next before this one: any that runs, or is held and came earlier. */
-function nextBefore({ jobs }: View, own: Place): CachedJob | undefined {
+function nextBefore({ jobs }: View, own: Place, policies: readonly JobPolicy[]): CachedJob | undefined {
+  // A Job was cached under the policies that the watch had shown by then, which after a restart may be none.
+  const setSeries = policies.filter(({ spec }) => spec?.settings?.series !== undefined);
+  const seriesOf = ({ series, selectable: of }: CachedJob): string =>
+    of && (of.byPolicy || setSeries.length > 0)
+      ? resolveSettings(of.job, of.origin, setSeries).settings.series
+      : series;
   const isAhead = (job: CachedJob): boolean =>
-    job.series === own.series &&
     job.uid !== own.uid &&
     !job.finished &&
     !job.departed &&
     !job.paused &&
-    (!job.held || order(job, own) < 0);
+    (!job.held || order(job, own) < 0) &&
+    seriesOf(job) === own.series;
   return [...jobs.inNamespace(own.namespace)].filter(isAhead).sort(order).at(-1);
 }
 
-export function aheadInQueue(view: View, namespace: string, { sent, series }: Plan): JobIdentity | undefined {
+export function aheadInQueue(
+  view: View,
+  namespace: string,
+  { sent, series }: Plan,
+  policies: readonly JobPolicy[],
+): JobIdentity | undefined {
   const { uid = '' } = sent.metadata;
-  const ahead = nextBefore(view, { namespace, series, uid, queuedAtMs: view.jobs.get(uid)?.queuedAtMs ?? Infinity });
+  const ahead = nextBefore(
+    view,
+    { namespace, series, uid, queuedAtMs: view.jobs.get(uid)?.queuedAtMs ?? Infinity },
+    policies,
+  );
   return ahead && { name: ahead.name, uid: ahead.uid };
 }
 
@@ -46,7 +63,7 @@ export function awaitedBy(view: View, namespace: string, node: string): readonly
     const pods = view.pods.allGated().filter((pod) => pod.workload === node && pod.namespace === namespace);
     return [...new Set(pods.flatMap(({ finding }) => objectsBehind(view, namespace, finding?.missing ?? [])))];
   }
-  const ahead = job.waiting.inQueue ? nextBefore(view, job) : undefined;
+  const ahead = job.waiting.inQueue ? nextBefore(view, job, view.policiesIn(namespace)) : undefined;
   const awaited = objectsBehind(view, namespace, job.waiting.for);
   return ahead ? [...awaited, `job/${ahead.name}`] : awaited;
 }

@@ -1,7 +1,6 @@
 import { without, type KubeObject, type Metadata, type StoredJob } from '../../rules/job/job.js';
 import { LAST_APPLIED, MODE_LABEL, WAIT_LABEL, type Mode } from '../../rules/job/names.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
-import type { RoleBinding } from '../../rules/plan/signs/grants.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { messageOf } from '../../runtime/errors.js';
 import type { Logger } from '../../runtime/logger.js';
@@ -9,17 +8,7 @@ import { DONE } from '../../runtime/next.js';
 import { createQueue } from '../../runtime/queue.js';
 import type { KubeApi, Resource } from '../client/api.js';
 import { modeOf } from '../client/namespaces.js';
-import {
-  CLUSTER_ROLE_BINDINGS,
-  CRDS,
-  JOB_POLICIES,
-  JOB_RUNS,
-  JOBS,
-  NAMESPACES,
-  PODS,
-  QUOTAS,
-  ROLE_BINDINGS,
-} from '../client/resources.js';
+import { CRDS, JOB_POLICIES, JOB_RUNS, JOBS, NAMESPACES, PODS, QUOTAS } from '../client/resources.js';
 import { isOlder, startWatch, type Watch } from '../client/watch.js';
 import { byName, informerOf, type Store } from './informer.js';
 import { createJobFeed } from './job-feed.js';
@@ -38,20 +27,13 @@ export interface ViewListener {
   onQuota(namespace: string): void;
   /** An object of a kind that `follow` was asked for has changed. Without one, any of them may have. */
   onSignal(resource: Resource, object?: KubeObject): void;
-  onJobsListed(): void;
+  /** `isRelist`: the watch had lost its place, so Jobs may have come and gone unseen. */
+  onJobsListed(isRelist: boolean): void;
   pods: PodListener;
 }
 
 export type Watched =
-  | 'namespaces'
-  | 'jobpolicies'
-  | 'jobruns'
-  | 'jobs'
-  | 'pods'
-  | 'resourcequotas'
-  | 'rolebindings'
-  | 'clusterrolebindings'
-  | 'customresourcedefinitions';
+  'namespaces' | 'jobpolicies' | 'jobruns' | 'jobs' | 'pods' | 'resourcequotas' | 'customresourcedefinitions';
 
 /** The cluster as the watches show it. It may lag, so it says where to look and never decides against a Job. */
 export interface View {
@@ -64,8 +46,6 @@ export interface View {
   quotaIn(namespace: string): JobQuota | undefined;
   /** Whether `jobs` holds every Job of this opted-in namespace, up to the last event. */
   hasAllJobsOf(namespace: string): boolean;
-  /** Undefined while their watches are down. */
-  roleBindings(): RoleBinding[] | undefined;
   follow(resource: Resource): void;
   /** These take in what the API server has told this replica in other ways than by the watch. */
   learnOfJob(job: StoredJob): void;
@@ -81,12 +61,11 @@ export interface View {
 function fewObjects<T extends KubeObject>(
   trim: (object: T) => T,
   onChange?: (object: T, exists: boolean) => void,
-): Store<T> & { all(): T[] } {
+): Store<T> {
   const known = new Map<string, T>();
   return {
     keyOf: byName,
     keys: () => known.keys(),
-    all: () => [...known.values()],
     put(whole) {
       const object = trim(whole);
       known.set(byName(object), object);
@@ -104,12 +83,6 @@ function trimmedMetadata({ name, namespace, labels, annotations, deletionTimesta
   return { name, namespace, labels, deletionTimestamp, annotations: without(annotations, [LAST_APPLIED]) };
 }
 
-const trimmedBinding = ({ metadata: { name, namespace }, roleRef, subjects }: RoleBinding): RoleBinding => ({
-  metadata: { name, namespace },
-  roleRef,
-  subjects,
-});
-
 export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: string }): View {
   const { api, log, ownNamespace } = deps;
   const jobs = createJobIndex();
@@ -122,11 +95,11 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
   const unloaded = new Set<string>();
   const policies = new Map<string, JobPolicy[]>();
   const quotas = createQuotaStore((namespace) => listener.onQuota(namespace));
-  const bindings = { rolebindings: fewObjects(trimmedBinding), clusterrolebindings: fewObjects(trimmedBinding) };
   const signals = createSignals(deps, (resource, object) => listener.onSignal(resource, object));
   const watches: View['watches'] = {};
   let listener: ViewListener;
   let stopped = false;
+  let jobLists = 0;
 
   const policiesIn = (namespace: string): readonly JobPolicy[] => policies.get(namespace) ?? [];
   const feed = createJobFeed({
@@ -135,7 +108,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     policiesIn,
     isOptedIn: (namespace) => modes.has(namespace),
     onChange: (after, before) => listener.onJob(after, before),
-    onListed: () => listener.onJobsListed(),
+    onListed: () => listener.onJobsListed(jobLists++ > 0),
   });
   const loads = createQueue({
     concurrency: 2,
@@ -179,9 +152,10 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
   const runStore: Store<JobRun> = {
     keyOf: byName,
     keys: () => [...runs.allSeries()].flat().map(({ namespace, name }) => `${namespace}/${name}`),
-    put(run) {
+    put(run, isListed) {
       const { namespace, name, resourceVersion = '' } = run.metadata;
-      if (!isOlder(runs.get(namespace, name)?.resourceVersion ?? '', resourceVersion)) return;
+      const kept = runs.get(namespace, name)?.resourceVersion ?? '';
+      if (!isOlder(kept, resourceVersion) && !(isListed && kept !== resourceVersion)) return;
       const { before, after } = runs.put(run);
       listener.onRun(after, before);
     },
@@ -207,14 +181,10 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     pods,
     watches,
     policiesIn,
-    roleBindings: () =>
-      watches.rolebindings?.isCurrent() && watches.clusterrolebindings?.isCurrent()
-        ? Object.values(bindings).flatMap((store) => store.all())
-        : undefined,
     follow: (resource) => signals.follow(resource),
-    learnOfJob: (job) => jobs.get(job.metadata.uid) && feed.onObject(job),
+    learnOfJob: (job) => jobs.get(job.metadata.uid) && feed.learn(job),
     learnOfDeletion: (job) => feed.onDeleted(job),
-    learnOfRun: (run) => runInformer.onObject(run),
+    learnOfRun: (run) => runInformer.learn(run),
     learnOfRunGone: ({ namespace, name }) => runStore.remove(`${namespace}/${name}`),
     quotaIn: (namespace) => quotas.tightestIn(namespace),
     modeOf: (namespace) => modes.get(namespace),
@@ -240,12 +210,6 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
       watches.jobruns = startWatch(deps, { resource: JOB_RUNS }, runInformer);
       watches.pods = startWatch(deps, { resource: PODS, labelSelector: `${WAIT_LABEL}=true` }, informerOf(pods));
       watches.resourcequotas = startWatch(deps, { resource: QUOTAS }, informerOf(quotas));
-      watches.rolebindings = startWatch(deps, { resource: ROLE_BINDINGS }, informerOf(bindings.rolebindings));
-      watches.clusterrolebindings = startWatch(
-        deps,
-        { resource: CLUSTER_ROLE_BINDINGS },
-        informerOf(bindings.clusterrolebindings),
-      );
       watches.customresourcedefinitions = startWatch(
         deps,
         { resource: CRDS, metadataOnly: true },

@@ -20,6 +20,7 @@ export const REASONS = {
   WaitTimeout: 'Warning',
   WaitCycle: 'Warning',
   NoWitness: 'Warning',
+  NoRecord: 'Warning',
   Unchecked: 'Warning',
   DeployerLooping: 'Warning',
   WouldRun: 'Normal',

@@ -1,6 +1,4 @@
-import type { Resource } from './api.js';
-
-const resource = (root: string, kind: string, plural = `${kind.toLowerCase()}s`): Resource => ({ kind, root, plural });
+import { resource } from '../../rules/job/resource.js';
 
 const CORE = '/api/v1';
 const APPS = '/apis/apps/v1';

@@ -4,7 +4,14 @@
  * render the same every time, so the server adds those entries itself.
  */
 import { isDeepStrictEqual } from 'node:util';
-import { HELD_LABEL, MUTATE_WEBHOOK, TRUSTED_CREATE_WEBHOOK, TRUSTED_WEBHOOK, UPDATE_WEBHOOK, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
+import {
+  HELD_LABEL,
+  MUTATE_WEBHOOK,
+  TRUSTED_CREATE_WEBHOOK,
+  TRUSTED_WEBHOOK,
+  UPDATE_WEBHOOK,
+  WEBHOOK_CONFIGURATION,
+} from '../../rules/job/names.js';
 import type { KubeApi } from '../client/api.js';
 import { MUTATING_WEBHOOKS } from '../client/resources.js';
 import { findConfiguration, type Webhook } from './webhooks.js';

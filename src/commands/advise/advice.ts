@@ -1,16 +1,17 @@
 /** What jobgate will do with a Job, and the settings that it would be wise to give it. Scripts read these names. */
 import { deployerOf, type Sender } from '../../rules/deployers/deployers.js';
-import { runsEveryTime } from '../../rules/plan/defaults.js';
+import { groundsOfferedBy, type Ground } from '../../rules/grounds/grounds.js';
+import { PREFIX } from '../../rules/job/names.js';
+import { runsEveryTime, type Sign } from '../../rules/plan/defaults.js';
 import { roleOf, type Kind } from '../../rules/plan/kinds.js';
-import { mayBeRepair, policiesBehind, whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
+import { policiesBehind, whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
 import { formatSetting, SYNTAX, type Settings } from '../../rules/plan/setting-values.js';
-import type { Sign } from '../../rules/plan/signs/sign.js';
-import { withSigns } from '../shared/signs.js';
+import { describeGround, describeSigns, TO_SKIP } from '../../rules/verdict/say.js';
 import { noiseIn, suffixOf, type Noise } from './noise.js';
 import type { AdvisedJob } from './subject.js';
 
 export interface Recommendation {
-  setting: 'run' | 'series' | 'ignore-fields';
+  setting: 'series' | 'ignore-fields';
   /** As the annotation would hold it. */
   value: string;
   reason: string;
@@ -22,12 +23,15 @@ export interface Advice {
   source: string;
   kind: Kind;
   sender: Sender;
-  /** With the signs taken into account. */
   run: Settings['run'];
-  /** `run` rests on a sign that could not be evaluated here, and that the cluster may rule out. */
+  /** `run` rests on a guess at who will send the Job. */
   uncertain: boolean;
   /** What jobgate will do, in words. */
   action: string;
+  /** The ground on which it is skipped when unchanged. Null if it has none. */
+  ground: Ground['name'] | null;
+  /** Why, in words. */
+  groundEvidence?: string;
   /** The JobPolicies that gave it a setting. */
   policies: string[];
   signs: Sign[];
@@ -38,40 +42,21 @@ export interface Advice {
   notes: string[];
 }
 
-function actionOf(plan: Plan, uncertain: boolean): string {
+const isPinned = ({ settings }: Plan): boolean =>
+  settings.version !== undefined && ['once', 'on-change'].includes(settings.run);
+
+function actionOf(plan: Plan): string {
   if (whyLeftAlone(plan)) return 'leave it alone';
   if (plan.errors.length > 0) return 'refuse it';
   const repeats = `${plan.settings['on-duplicate']} repeats`;
   return {
     once: `run each version once, ${repeats}`,
-    'on-change': `run it on a change, ${repeats}`,
-    'on-deploy': `${uncertain ? 'perhaps ' : ''}run it on every deploy`,
+    'on-change': `run it ${isPinned(plan) ? 'for a new version' : 'on a change'}, ${repeats}`,
+    'on-deploy': 'run it on every deploy',
     'once-ever': `run it once for good, ${repeats}`,
     always: 'run it every time',
     never: 'complete it without a pod',
   }[plan.settings.run];
-}
-
-/** Whether, without jobgate, sending the Job again would start a pod. */
-function runsAgainToday({ sent, origin }: Plan): boolean {
-  const isRenamed = Boolean(sent.metadata.generateName) || suffixOf(sent) !== undefined;
-  return roleOf(origin) !== 'resource' || sent.spec.ttlSecondsAfterFinished !== undefined || isRenamed;
-}
-
-/** The signs of a repair that jobgate does not act on by itself, in a Job whose repeats it will stop. */
-function unheededSigns(plan: Plan, repairSigns: Sign[]): Sign[] {
-  const { settings, sources, origin } = plan;
-  const isStopped = settings.run === 'once' || settings.run === 'on-change';
-  if (!isStopped || sources.run || sources.version || !runsAgainToday(plan)) return [];
-  // An image of its own is usual for any Job but a hook.
-  return repairSigns.filter(({ name }) => name !== 'foreign-image' || roleOf(origin) === 'hook');
-}
-
-function runToSet(plan: Plan, repairSigns: Sign[]): Recommendation[] {
-  const sign = unheededSigns(plan, repairSigns).find(({ unknown }) => !unknown);
-  if (!sign) return [];
-  const reason = `${sign.evidence}, so it may have work to do although it has not changed`;
-  return [{ setting: 'run', value: roleOf(plan.origin) === 'task' ? 'always' : 'on-deploy', reason }];
 }
 
 function fieldsToIgnore({ sources }: Plan, noise: Noise[]): Recommendation[] {
@@ -99,12 +84,9 @@ function aboutName({ sent, settings, sources, origin }: Plan): Pick<Advice, 'noi
   };
 }
 
-function tuning(plan: Plan, { repairSigns, objects }: AdvisedJob): Pick<Advice, 'noise' | 'recommendations'> {
+function tuning(plan: Plan, { objects }: AdvisedJob): Pick<Advice, 'noise' | 'recommendations'> {
   if (whyLeftAlone(plan) || runsEveryTime(plan) || plan.settings.run === 'never')
     return { noise: [], recommendations: [] };
-  const run = runToSet(plan, repairSigns);
-  // Whatever makes a repair run more often does no harm.
-  if (run.length > 0) return { noise: [], recommendations: run };
   const [noise, name] = [noiseIn(plan, objects), aboutName(plan)];
   return {
     noise: [...name.noise, ...noise.map(({ field, evidence }) => ({ field, evidence }))],
@@ -112,30 +94,36 @@ function tuning(plan: Plan, { repairSigns, objects }: AdvisedJob): Pick<Advice, 
   };
 }
 
-function notesOn(plan: Plan, repairSigns: Sign[]): string[] {
+/** A direct Job is rejected, which takes no ground. */
+function groundOf(plan: Plan, detectRepairs: boolean): Pick<Advice, 'ground' | 'groundEvidence'> {
+  const [ground] = plan.settings['on-duplicate'] === 'skip' ? groundsOfferedBy(plan, detectRepairs) : [];
+  const why = plan.signs.length > 0 ? `${describeSigns(plan)}. ${TO_SKIP}` : undefined;
+  if (!ground) return { ground: null, groundEvidence: why && `none, so it ${why}` };
+  return { ground: ground.name, groundEvidence: describeGround(ground) + (why ? `. Otherwise it ${why}` : '') };
+}
+
+function notesOn(plan: Plan): string[] {
   const { sent, settings, sources } = plan;
-  const alone = whyLeftAlone(plan);
-  if (alone) return [`it is ${alone}`, ...plan.warnings];
   const ttlSeconds = sent.spec.ttlSecondsAfterFinished;
-  const isKept = ttlSeconds !== undefined && settings.ttl !== 'keep' && roleOf(plan.origin) === 'resource';
-  const unheeded = unheededSigns(plan, repairSigns);
-  const doubts = unheeded.every(({ unknown }) => unknown) ? unheeded : [];
+  const staysPastTtl =
+    roleOf(plan.origin) === 'resource' && (!runsEveryTime(plan) || deployerOf(plan.origin).sendsMissingJobs);
+  const isKept = ttlSeconds !== undefined && settings.ttl !== 'keep' && staysPastTtl;
   const by = sources.run?.from === 'policy' ? `JobPolicy ${sources.run.policy}` : 'its annotation';
   return [
     ...(sources.run ? [`run is ${settings.run}, by ${by}`] : []),
+    ...(isPinned(plan)
+      ? [`its version is set, so a new image will not run it. Give ${PREFIX}version a new value for that`]
+      : []),
     ...(settings['wait-for'].length > 0 ? [`it first waits for ${formatSetting(settings['wait-for'])}`] : []),
     ...(isKept ? [`it is kept past its TTL of ${ttlSeconds} s, so that it is not sent again`] : []),
-    ...doubts.map(({ evidence }) => `${evidence}. If this Job repairs or checks something, set run to on-deploy`),
     ...plan.warnings,
   ];
 }
 
 export function adviceOn(subject: AdvisedJob, detectRepairs: boolean): Advice {
-  const { namespace, source, repairSigns } = subject;
-  const plan = withSigns(subject.plan, detectRepairs && mayBeRepair(subject.plan) ? repairSigns : []);
+  const { plan, namespace, source, isSenderGuessed = false } = subject;
   const { sent, origin, settings, signs, errors } = plan;
-  const uncertain = signs.length > 0 && signs.every(({ unknown }) => unknown);
-  const alone = whyLeftAlone(plan) !== undefined;
+  const alone = whyLeftAlone(plan);
   return {
     name: sent.metadata.name || (sent.metadata.generateName ?? ''),
     namespace,
@@ -143,12 +131,13 @@ export function adviceOn(subject: AdvisedJob, detectRepairs: boolean): Advice {
     kind: origin.kind,
     sender: origin.sender,
     run: alone ? 'always' : settings.run,
-    uncertain: uncertain && !alone,
-    action: actionOf(plan, uncertain),
+    uncertain: isSenderGuessed && !alone,
+    action: actionOf(plan),
+    ...(alone ? { ground: null } : groundOf(plan, detectRepairs)),
     policies: alone ? [] : policiesBehind(plan),
     signs: alone ? [] : signs,
-    ...tuning(uncertain ? subject.plan : plan, subject),
+    ...tuning(plan, subject),
     errors: alone ? [] : errors,
-    notes: notesOn(plan, repairSigns),
+    notes: alone ? [`it is ${alone}`, ...plan.warnings] : notesOn(plan),
   };
 }

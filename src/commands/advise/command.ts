@@ -70,9 +70,8 @@ Examples:
   jobgate advise rendered.yaml --sender helm --policies > policies.yaml
   jobgate advise rendered.yaml policies.yaml --sender helm --strict
 
-Pass the whole release, since its Roles and workloads tell a repair from a migration. Files need no
-cluster, and a namespace does not need jobgate yet. It changes nothing, and prints no value of a
-Secret or of the environment.`;
+Files need no cluster, and a namespace does not need jobgate yet. It changes nothing, and prints no
+value of a Secret or of the environment.`;
 
 export function register(program: Command, io: Io): void {
   clusterCommand(program, 'advise')

@@ -1,9 +1,8 @@
 /** Finds what may differ each time that a Job is rendered. These are guesses from one rendering, and hold no value. */
-import { inputsThatCount } from '../../cluster/evidence/inputs.js';
 import { podLabelsOf, without, type Job, type KubeObject, type StringMap } from '../../rules/job/job.js';
 import { GENERATED_LABELS } from '../../rules/job/names.js';
 import { listOf, show } from '../../rules/job/text.js';
-import type { Plan } from '../../rules/plan/plan.js';
+import { inputsThatCount, type Plan } from '../../rules/plan/plan.js';
 import type { IgnoredField } from '../../rules/version/version-hash.js';
 import { dataOf } from '../shared/input.js';
 

@@ -20,18 +20,13 @@ function wrapped(lead: string, text: string): string[] {
   return lines.map((line, index) => (index === 0 ? lead : ' '.repeat(lead.length)) + line);
 }
 
-function detailsOf({ errors, signs, noise, recommendations, notes }: Advice): string[] {
+function detailsOf({ errors, groundEvidence, noise, recommendations, notes }: Advice): string[] {
   const labelled = (label: string, text: string): string[] => wrapped(`  ${label}`.padEnd(LABEL_WIDTH), text);
   return [
     ...errors.flatMap((error) => labelled('error', error)),
-    ...signs
-      // The note on a tag that moves repeats the sign, and adds the remedy.
-      .filter(({ evidence }) => !notes.some((note) => note.startsWith(evidence)))
-      .flatMap(({ evidence, unknown }) => labelled(unknown ? 'doubt' : 'sign', evidence)),
+    ...(groundEvidence ? labelled('ground', groundEvidence) : []),
     ...noise.flatMap(({ evidence }) => labelled('noisy', evidence)),
-    ...notes.flatMap((note) =>
-      labelled(signs.some(({ evidence }) => note.startsWith(evidence)) ? 'sign' : 'note', note),
-    ),
+    ...notes.flatMap((note) => labelled('note', note)),
     ...recommendations.flatMap(({ setting, value, reason }) => [
       ...labelled('set', `${PREFIX}${setting}: ${value}`),
       ...labelled('', `(${reason})`),
@@ -73,8 +68,6 @@ function summaryOf(items: Advice[]): string {
 
 export function reportOf(items: Advice[], notes: string[]): string[] {
   const legend = [
-    items.some(({ uncertain }) => uncertain) &&
-      'A doubt is something that advise cannot see. In the cluster, jobgate looks for itself.',
     items.some(({ noise }) => noise.length > 0) &&
       'What is noisy may differ each time, and then reruns the Job. To be sure, render twice and compare.',
   ].filter((line) => line !== false);

@@ -1,16 +1,15 @@
 import type { KubeObject } from '../../rules/job/job.js';
 import type { Plan } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
-import type { Sign } from '../../rules/plan/signs/sign.js';
 
-/** A Job to advise on, and what its surroundings show. */
+/** A Job to advise on. */
 export interface AdvisedJob {
   plan: Plan;
   namespace?: string;
   /** A file, `cluster`, or a Helm release. */
   source: string;
-  /** The signs of a repair, whether or not jobgate acts on them for this kind of Job. */
-  repairSigns: Sign[];
+  /** Nothing shows who will send it. */
+  isSenderGuessed?: boolean;
   /** The objects that come with it, where those are known. */
   objects: KubeObject[];
 }

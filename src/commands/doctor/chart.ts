@@ -2,10 +2,10 @@
 import { isAllowed, type Action } from '../../cluster/client/access.js';
 import { find, type Resource } from '../../cluster/client/api.js';
 import { MUTATING_WEBHOOKS, SERVICE_ACCOUNTS } from '../../cluster/client/resources.js';
-import { crdFault, findCrd } from '../../cluster/evidence/awaited/crd.js';
 import { readConfig } from '../../cluster/self/own-state.js';
 import { CA_SECRET, CONFIG_MAP, KEYS_SECRET, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
 import { listOf } from '../../rules/job/text.js';
+import { crdFault, CRDS, type Crd } from '../../rules/prerequisites/crd.js';
 import type { Config } from '../../runtime/config.js';
 import { failed, orOk, restoreChart, type Diagnostic, type Finding } from './check.js';
 
@@ -22,8 +22,8 @@ const POLICY_RESOURCES: Resource[] = [
 export const checkCrds: Diagnostic = async (subject) => {
   const problems: Finding[] = [];
   for (const name of CRD_NAMES) {
-    const state = crdFault(await findCrd(subject.api, name));
-    if (state === 'not found') problems.push(failed(`CRD ${name} is missing`, restoreChart(subject)));
+    const state = crdFault(await find<Crd>(subject.api, { resource: CRDS, name }));
+    if (state === 'NotFound') problems.push(failed(`CRD ${name} is missing`, restoreChart(subject)));
     else if (state) {
       problems.push(
         failed(`CRD ${name} is not established, or is being deleted`, `See why: kubectl describe crd ${name}`),
@@ -69,8 +69,6 @@ export function neededBy(
     actions('', 'resourcequotas', 'list watch'),
     actions('', 'configmaps serviceaccounts services persistentvolumeclaims', 'get list watch'),
     actions('apps', 'deployments statefulsets daemonsets', 'get list watch'),
-    actions('rbac.authorization.k8s.io', 'rolebindings clusterrolebindings', 'list watch'),
-    actions('rbac.authorization.k8s.io', 'roles clusterroles', 'get'),
     actions('discovery.k8s.io', 'endpointslices', 'list watch'),
     actions('storage.k8s.io', 'storageclasses', 'get'),
     ...waitForResources.map((type) => {

@@ -1,9 +1,9 @@
 import { list, tolerating } from '../../cluster/client/api.js';
 import { JOB_POLICIES, JOB_RUNS, JOBS } from '../../cluster/client/resources.js';
+import { readReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import type { Job } from '../../rules/job/job.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
-import { readReleaseHooks } from '../shared/release-hooks.js';
 import { describeUnmatched, selectingNone, UNMATCHED_REMEDY } from '../shared/unmatched.js';
 import { orOk, unchecked, warning, type Diagnostic, type Finding, type Subject } from './check.js';
 

@@ -1,9 +1,10 @@
 /** What `explain` finds out, and how it is printed. Scripts read these names. */
 import type { Sender } from '../../rules/deployers/deployers.js';
+import type { Ground } from '../../rules/grounds/grounds.js';
+import type { Sign } from '../../rules/plan/defaults.js';
 import { KINDS, type Kind } from '../../rules/plan/kinds.js';
 import type { Plan } from '../../rules/plan/plan.js';
 import { formatSetting, SETTING_KEYS } from '../../rules/plan/setting-values.js';
-import type { Sign } from '../../rules/plan/signs/sign.js';
 import type { Judgement } from '../../rules/verdict/verdict.js';
 import { describeAttempts } from '../shared/attempts.js';
 import { chainRows, type Link } from '../shared/chain.js';
@@ -40,6 +41,8 @@ export interface Explanation {
   settings?: { name: string; value: string; source: string }[];
   /** Why `run` is not the default of its kind, where nobody set it. */
   signs: Sign[];
+  /** The ground on which it would be skipped. Null if none holds. */
+  ground: Ground['name'] | null;
   notes: string[];
 }
 
@@ -72,7 +75,11 @@ function factsOf(item: Explanation): string[][] {
     ['Last run', lastRun?.name === run?.name ? undefined : describe(lastRun)],
     ['Differs', item.differences],
     ['Kind', `${kind}: ${KINDS[kind].description}`],
-    ['Sign', item.signs.map(({ evidence }) => evidence)],
+    [
+      'Ground',
+      item.ground ??
+        (item.signs.length > 0 ? `none: ${item.signs.map(({ evidence }) => evidence).join(', ')}` : undefined),
+    ],
     ['Sender', item.sender],
     ['Series', item.series],
     ['Hash', item.hash],

@@ -9,29 +9,31 @@ import { HASH_LABEL, REASON_ANNOTATION } from '../../rules/job/names.js';
 import { endingOf, isPaused, outcomeOf } from '../../rules/job/state.js';
 import { show } from '../../rules/job/text.js';
 import { originFrom, roleOf, storedOrigin } from '../../rules/plan/kinds.js';
-import { planStored, whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
+import { planStored, type Plan } from '../../rules/plan/plan.js';
 import { asSent, isHeld, recordNameOf } from '../../rules/plan/stamp.js';
+import { admitByManifest } from '../../rules/questions/admit.js';
 import { lastStoppedAt, lastUsedMs, type JobRun } from '../../rules/runs/job-run.js';
 import { describeRun, say } from '../../rules/verdict/say.js';
-import { badSettings } from '../../rules/verdict/verdict.js';
 import { UserError } from '../../runtime/errors.js';
 import { createChains } from '../shared/chain.js';
 import type { Cluster } from '../shared/connect.js';
 import { describeMode, findMode, findOwnNamespace, isUninstalled } from '../shared/installation.js';
+import { createReader } from '../shared/observer.js';
 import { summaryOf } from '../shared/run-summary.js';
 import { settingsOf, type Explanation, type Forecast } from './explanation.js';
-import { createForesee, type Manifests, type Foresight } from './foresee.js';
+import { foresee, type Manifests, type Foresight } from './foresee.js';
 
 export type Explain = (namespace: string, plan: Plan, manifests: Manifests) => Promise<Explanation>;
 
 /** Its verdict is absent unless the manifest alone settles it. */
 export function explainPlan(namespace: string | undefined, plan: Plan): Explanation {
-  const { sent, origin, series, errors, warnings } = plan;
-  const alone = whyLeftAlone(plan);
-  let verdict: Forecast | undefined;
-  if (alone)
-    verdict = { kind: 'run', message: say({ outcome: 'ignore', cause: 'Untouched', what: alone }, plan, 'would') };
-  else if (errors.length > 0) verdict = { kind: 'refuse', message: say(badSettings(errors), plan, 'would') };
+  const { sent, origin, series, warnings } = plan;
+  const settled = admitByManifest(plan);
+  const alone = settled?.outcome === 'ignore';
+  const verdict: Forecast | undefined = settled && {
+    kind: alone ? 'run' : 'refuse',
+    message: say(settled, plan, 'would'),
+  };
   return {
     name: sent.metadata.name || (sent.metadata.generateName ?? ''),
     namespace,
@@ -42,6 +44,7 @@ export function explainPlan(namespace: string | undefined, plan: Plan): Explanat
     hash: alone ? null : plan.hash,
     settings: alone ? undefined : settingsOf(plan),
     signs: alone ? [] : plan.signs,
+    ground: null,
     notes: [...warnings],
   };
 }
@@ -75,19 +78,29 @@ async function besideNamesake(
 export async function createExplain(cluster: Cluster, ownNamespaceFlag: string | undefined): Promise<Explain> {
   const { api } = cluster;
   const ownNamespace = await findOwnNamespace(api, ownNamespaceFlag);
-  const [foresee, uninstalled] = await Promise.all([createForesee(api, ownNamespace), isUninstalled(api)]);
+  const [reader, uninstalled] = await Promise.all([
+    createReader(api, ownNamespace, { keys: true }),
+    isUninstalled(api),
+  ]);
 
   return async (namespace, plan, manifests) => {
     let item = explainPlan(namespace, plan);
     const mode = await findMode(api, namespace, ownNamespace);
     if (item.hash === null) return { ...item, mode };
     if (!item.verdict) {
-      const foresight = await foresee(namespace, plan, manifests);
+      const foresight = await foresee(reader, namespace, plan, manifests);
       const { lastRun, differences } = foresight;
       const { verdict, notes } = await besideNamesake(cluster, namespace, foresight);
       const { name } = item;
       const next = explainPlan(namespace, foresight.plan);
-      item = { ...next, name, verdict, lastRun: lastRun && summaryOf(lastRun), differences };
+      item = {
+        ...next,
+        name,
+        verdict,
+        ground: foresight.ground?.name ?? null,
+        lastRun: lastRun && summaryOf(lastRun),
+        differences,
+      };
       if (next.name !== name) item.notes.push(`the next revision of its release will name it ${next.name}`);
       item.notes.push(...foresight.notes, ...notes);
       if (lastRun && lastRun.spec.sender !== plan.origin.sender) {
@@ -140,7 +153,21 @@ async function explainGone(cluster: Cluster, name: string, runs: JobRun[], flag?
   const { kind } = originFrom(run.spec);
   notes.push('the Job is gone. For its settings and the next verdict, explain its manifest');
   const happened = lastHeardOf(run);
-  return { name, namespace, mode, happened, run: summaryOf(run), kind, row, sender, series, hash, signs: [], notes };
+  return {
+    name,
+    namespace,
+    mode,
+    happened,
+    run: summaryOf(run),
+    kind,
+    row,
+    sender,
+    series,
+    hash,
+    signs: [],
+    ground: null,
+    notes,
+  };
 }
 
 /** What happened to a Job that was sent, and what would if it were sent now. */

@@ -51,15 +51,3 @@ export function afterApplying(api: KubeApi, namespace: string, plan: Plan, upcom
     },
   };
 }
-
-/** The readers pass over a refusal, as the server must. For a user it is a doubt, so each is noted in `denied`. */
-export function noticingRefusals(api: KubeApi, denied: ApiRequest[]): KubeApi {
-  return {
-    ...api,
-    send: <T>(request: ApiRequest): Promise<T> =>
-      api.send<T>(request).catch((error) => {
-        if (hasStatus(error, 403)) denied.push(request);
-        throw error;
-      }),
-  };
-}

@@ -2,9 +2,9 @@ import type { Command } from 'commander';
 import { list } from '../../cluster/client/api.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
 import { JOBS } from '../../cluster/client/resources.js';
-import { isRollback, objectsIn } from '../../cluster/evidence/helm-record.js';
-import { withRevisionStem, type HelmReleases } from '../../cluster/evidence/helm-releases.js';
+import { readReleaseHooks, type ReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
+import { valueOf } from '../../rules/facts/fact.js';
 import { timestamp, type Job, type StoredJob } from '../../rules/job/job.js';
 import { doesWork, finishedAtOf, outcomeOf } from '../../rules/job/state.js';
 import { show } from '../../rules/job/text.js';
@@ -13,17 +13,17 @@ import { planJob, planStored, type Plan } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { UserError } from '../../runtime/errors.js';
-import { clusterCommand, namespaceOption, withCluster, type Cluster } from '../shared/connect.js';
+import { clusterCommand, namespaceOption, ownNamespaceOption, withCluster, type Cluster } from '../shared/connect.js';
+import { findOwnNamespace } from '../shared/installation.js';
+import { createReader, type Reader } from '../shared/observer.js';
 import { outputOption, printLines, type Io } from '../shared/output.js';
-import { readReleaseHooks, type ReleaseHooks } from '../shared/release-hooks.js';
 import {
-  createRecording,
+  readFacts,
   nameOf,
   recordAll,
   whyNoRecord,
   type RunToRecord,
   type Omission,
-  type Recording,
   type RecordOptions,
 } from './record.js';
 
@@ -44,17 +44,17 @@ function ranAsJob(job: StoredJob): Candidate['ran'] {
   return { startedAt: job.status?.startTime ?? job.metadata.creationTimestamp, finishedAt: finishedAtOf(job)! };
 }
 
-function ranAsHook({ metadata, spec }: Job, { record, revision }: ReleaseHooks): Candidate['ran'] {
-  if (!record || /^(pending|uninstalling)/.test(record.info.status)) return 'Helm is at work on its release';
+function ranAsHook({ metadata, spec }: Job, { record, revision, isBusy }: ReleaseHooks): Candidate['ran'] {
+  if (!record || isBusy) return 'Helm is at work on its release';
   // Such a record copies its hooks, outcomes included, from the revision that it went back to.
-  if (isRollback(record)) return `revision ${revision} is a rollback, so another version has run since`;
+  if (record.isRollback) return `revision ${revision} is a rollback, so another version has run since`;
   if (spec.successPolicy) return 'its successPolicy may have ended it early';
   const hooks = record.hooks.filter(({ kind, name }) => kind === 'Job' && name === (metadata.name ?? ''));
-  const { phase, started_at: started = '', completed_at: completed = '' } = hooks[0]?.last_run ?? {};
+  const { phase, started_at: started = '', completed_at: completed = '' } = hooks[0]?.lastRun ?? {};
   if (!phase) return `it did not run in revision ${revision}`;
   const [startedMs, finishedMs] = [Date.parse(started), Date.parse(completed)];
   if (
-    hooks.some(({ last_run }) => last_run?.phase !== phase) ||
+    hooks.some(({ lastRun }) => lastRun?.phase !== phase) ||
     phase !== 'Succeeded' ||
     !(startedMs > 0 && finishedMs > 0)
   )
@@ -73,21 +73,12 @@ function hooksOf(release: ReleaseHooks, jobs: StoredJob[], policies: JobPolicy[]
 }
 
 /** Helm keeps no outcome for an ordinary Job. */
-async function goneFrom({ record }: ReleaseHooks, jobs: StoredJob[]): Promise<Omission[]> {
+function goneFrom({ record }: ReleaseHooks, jobs: StoredJob[]): Omission[] {
   const reason =
     'it is gone, and Helm keeps no outcome for it. If it completed and need not run again, use jobgate mark-done';
-  return ((await objectsIn([record?.manifest ?? ''], ['Job'])) ?? [])
+  return (record?.jobs ?? [])
     .filter(({ metadata }) => !jobs.some((job) => job.metadata.name === metadata.name))
     .map(({ metadata }) => ({ job: metadata.name ?? '', reason }));
-}
-
-/** Answers for the revision that a release is at, and not for one under way. */
-function atRest(releases: HelmReleases): HelmReleases {
-  async function of(namespace: string, plan: Plan): ReturnType<HelmReleases['of']> {
-    const next = await releases.of(namespace, plan, { upcoming: true });
-    return next && { ...next, mark: { ...next.mark, revision: next.record.version } };
-  }
-  return { ...releases, of };
 }
 
 /** jobgate knows better of any run that it saw. One that it only found finished has no context, and gets one here. */
@@ -101,19 +92,22 @@ function alreadyKnown({ hash }: Plan, startedAt: string, runs: JobRun[]): string
 }
 
 async function entryOf(
-  recording: Recording,
+  reader: Reader,
   namespace: string,
   { plan: written, ran }: Candidate,
   policies: JobPolicy[],
 ): Promise<RunToRecord | string> {
-  const reason = whyNoRecord(written);
+  const { observer } = reader;
+  const configured = observer.plan(written.sent, policies, written.origin);
+  const plan = await observer.withRevisionStem(namespace, configured, policies, { upcoming: true });
+  const reason = whyNoRecord(plan);
   if (reason !== undefined || typeof ran === 'string') return reason ?? (ran as string);
-  const plan = await withRevisionStem(atRest(recording.releases), namespace, written, policies);
-  const reading = await recording.read(namespace, plan);
-  if (roleOf(plan.origin) === 'hook' && !reading.context.release) return 'it is not known which release it is of';
-  if (reading.context.boundTo?.length && reading.youngestMs > Date.parse(ran.startedAt))
+  const facts = await readFacts(reader, namespace, plan, policies);
+  if (roleOf(plan.origin) === 'hook' && !valueOf(facts.deploy)?.revision)
+    return 'it is not known which release it is of';
+  if ((valueOf(facts.identities)?.boundMs ?? 0) > Date.parse(ran.startedAt))
     return 'what it is bound to may be newer than its run';
-  return { namespace, plan, reading, ...ran, obstacle: (runs) => alreadyKnown(plan, ran.startedAt, runs) };
+  return { namespace, plan, facts, ...ran, obstacle: (runs) => alreadyKnown(plan, ran.startedAt, runs) };
 }
 
 export async function adopt({ api, namespace, helmStorage }: Cluster, options: AdoptOptions, io: Io): Promise<void> {
@@ -135,11 +129,11 @@ export async function adopt({ api, namespace, helmStorage }: Cluster, options: A
   if (options.release !== undefined && releases.length + ordinary.length === 0)
     throw new UserError(`found no release ${show(options.release)} in ${namespace}. Check -n, or leave out --release`);
 
-  const recording = createRecording(api);
+  const reader = await createReader(api, await findOwnNamespace(api, options.jobgateNamespace));
   const entries: RunToRecord[] = [];
-  const omitted = (await Promise.all(releases.map((release) => goneFrom(release, jobs)))).flat();
+  const omitted = releases.flatMap((release) => goneFrom(release, jobs));
   for (const candidate of [...releases.flatMap((release) => hooksOf(release, jobs, policies)), ...ordinary]) {
-    const entry = await entryOf(recording, namespace, candidate, policies);
+    const entry = await entryOf(reader, namespace, candidate, policies);
     if (typeof entry === 'string') omitted.push({ job: nameOf(candidate.plan), reason: entry });
     else entries.push(entry);
   }
@@ -166,6 +160,7 @@ export function register(program: Command, io: Io): void {
     .option('--release <name>', 'only this Helm release, Argo CD application or Flux Kustomization')
     .addOption(namespaceOption("the namespace (default: the context's)"))
     .option('--dry-run', 'only print what would be recorded')
+    .addOption(ownNamespaceOption())
     .addOption(outputOption())
     .addHelpText('after', EXAMPLES)
     .action((options: AdoptOptions) => withCluster(options, io, (cluster) => adopt(cluster, options, io)));

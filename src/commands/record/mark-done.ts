@@ -7,17 +7,12 @@ import type { Plan } from '../../rules/plan/plan.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { UserError } from '../../runtime/errors.js';
 import { inNextRevision } from '../explain/release.js';
-import { clusterCommand, namespaceOption, withCluster, type Cluster } from '../shared/connect.js';
+import { clusterCommand, namespaceOption, ownNamespaceOption, withCluster, type Cluster } from '../shared/connect.js';
 import { nameOf, planOfInput, policiesOfInput, readInputs, type InputJob } from '../shared/input.js';
+import { findOwnNamespace } from '../shared/installation.js';
+import { createReader } from '../shared/observer.js';
 import { outputOption, type Io } from '../shared/output.js';
-import {
-  createRecording,
-  recordAll,
-  whyNoRecord,
-  type RunToRecord,
-  type Omission,
-  type RecordOptions,
-} from './record.js';
+import { readFacts, recordAll, whyNoRecord, type RunToRecord, type Omission, type RecordOptions } from './record.js';
 
 interface MarkOptions extends RecordOptions {
   sender?: Sender;
@@ -36,22 +31,25 @@ function withoutIdentity({ sent: { status, ...sent }, ...plan }: Plan): Plan {
 
 export async function markDone(cluster: Cluster, jobs: InputJob[], options: MarkOptions, io: Io): Promise<void> {
   const { api } = cluster;
-  const recording = createRecording(api);
+  const reader = await createReader(api, await findOwnNamespace(api, options.jobgateNamespace));
   const entries: RunToRecord[] = [];
   const omitted: Omission[] = [];
   for (const input of jobs) {
     const namespace = input.job.metadata.namespace || cluster.namespace;
     const stored = await readPolicies(api, namespace);
-    const written = withoutIdentity(planOfInput(input, stored, options.sender));
-    const reason = whyNoRecord(written);
+    const [written, policies] = [
+      withoutIdentity(planOfInput(input, stored, options.sender)),
+      policiesOfInput(input, stored),
+    ];
+    const { plan } = await inNextRevision(reader, namespace, written, policies);
+    const reason = whyNoRecord(plan);
     if (reason) {
       omitted.push({ job: nameOf(input), reason });
       continue;
     }
-    const { plan } = await inNextRevision(recording, namespace, written, policiesOfInput(input, stored));
-    const reading = await recording.read(namespace, plan);
+    const facts = await readFacts(reader, namespace, plan, policies);
     const now = timestamp(api.nowMs());
-    entries.push({ namespace, plan, reading, startedAt: now, finishedAt: now, obstacle: whileRunning });
+    entries.push({ namespace, plan, facts, startedAt: now, finishedAt: now, obstacle: whileRunning });
   }
   if (entries.length === 0)
     throw new UserError(`nothing to record. ${omitted.map(({ job, reason }) => `Job ${job}: ${reason}`).join('. ')}`);
@@ -87,6 +85,7 @@ export function register(program: Command, io: Io): void {
     .addOption(namespaceOption("the Jobs' namespace (default: the manifest's, or the context's)"))
     .addOption(new Option('--sender <sender>', 'who will send the Jobs (default: as the files show)').choices(SENDERS))
     .option('--dry-run', 'only print what would be recorded')
+    .addOption(ownNamespaceOption())
     .addOption(outputOption())
     .addHelpText('after', EXAMPLES)
     .action(async (files: string[], options: MarkOptions) => {

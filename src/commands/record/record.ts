@@ -1,19 +1,20 @@
 /** What `mark-done` and `adopt` share: a person writes a completed run, with as much of its context as they can see. */
 import { mayI, whoAmI } from '../../cluster/client/access.js';
 import { hasStatus, type KubeApi } from '../../cluster/client/api.js';
-import { createContextReader, type Reading } from '../../cluster/evidence/context-reader.js';
-import { createHelmReleases, type HelmReleases } from '../../cluster/evidence/helm-releases.js';
 import { createClusterLedger, type Ledger } from '../../cluster/ledger/ledger.js';
-import { contextToKeep, startRun } from '../../controller/records/start-run.js';
+import { startRun } from '../../controller/records/start-run.js';
+import { contextOf, type Facts } from '../../rules/facts/observation.js';
 import { show } from '../../rules/job/text.js';
 import { runsEveryTime } from '../../rules/plan/defaults.js';
 import { whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
-import { startedRun, withSpec, type JobRun, type RunSpec } from '../../rules/runs/job-run.js';
+import type { JobPolicy } from '../../rules/plan/policy.js';
+import type { JobRun } from '../../rules/runs/job-run.js';
 import { digestParts } from '../../rules/runs/parts.js';
 import { provisionalContext } from '../../rules/runs/provisional.js';
-import { DEFAULT_CONFIG } from '../../runtime/config.js';
+import { recordedByPerson, started } from '../../rules/runs/transitions.js';
 import { retry } from '../../runtime/retry.js';
 import { ClusterError, type ClusterOptions } from '../shared/connect.js';
+import type { Reader } from '../shared/observer.js';
 import { printData, printLines, type Io } from '../shared/output.js';
 import { summaryOf } from '../shared/run-summary.js';
 
@@ -21,16 +22,10 @@ export interface RecordOptions extends ClusterOptions {
   dryRun?: boolean;
 }
 
-export interface Recording {
-  ledger: Ledger;
-  releases: HelmReleases;
-  read(namespace: string, plan: Plan): Promise<Reading>;
-}
-
 export interface RunToRecord {
   namespace: string;
   plan: Plan;
-  reading: Reading;
+  facts: Facts;
   startedAt: string;
   finishedAt: string;
   /** Given the runs of its series, why the entry is not to be written. */
@@ -50,12 +45,17 @@ const HOW = {
 
 type How = keyof typeof HOW;
 
-export function createRecording(api: KubeApi): Recording {
-  const deps = { api, digester: () => undefined, config: () => DEFAULT_CONFIG };
-  const releases = createHelmReleases(deps);
-  const contexts = createContextReader({ ...deps, releases });
-  const read = (namespace: string, plan: Plan): Promise<Reading> => contexts.read(namespace, plan, { upcoming: [] });
-  return { ledger: createClusterLedger(api), releases, read };
+/** What a run of the Job would depend on in the next deploy. */
+export async function readFacts(
+  { observer }: Reader,
+  namespace: string,
+  plan: Plan,
+  policies: readonly JobPolicy[],
+): Promise<Facts> {
+  const { facts } = await observer.job(namespace, plan, { policies, waits: 'not', upcoming: true, runs: [] });
+  if (facts.identities.is === 'unreadable')
+    throw new ClusterError(`Job ${nameOf(plan)}: ${facts.identities.why}. Ask for the role view`);
+  return facts;
 }
 
 export const nameOf = ({ sent: { metadata } }: Plan): string => metadata.name || (metadata.generateName ?? '');
@@ -84,11 +84,11 @@ async function write(
   user: string,
   dryRun: boolean,
 ): Promise<JobRun | string> {
-  const { namespace, plan, reading, startedAt, finishedAt } = entry;
+  const { namespace, plan, facts, startedAt, finishedAt } = entry;
   const runs = await ledger.ofSeries(namespace, plan.series);
   const obstacle = entry.obstacle(runs);
   if (obstacle) return obstacle;
-  const context = contextToKeep(plan, provisionalContext(reading.context, how));
+  const context = provisionalContext(contextOf(plan, facts) ?? {}, how);
   const { cause, reason } = HOW[how];
   const start = {
     startedAt,
@@ -98,20 +98,14 @@ async function write(
     parts: digestParts(plan, namespace, undefined),
   };
   const { uid = '' } = plan.sent.metadata;
-  function amended(run: JobRun): JobRun {
-    const done: Partial<RunSpec> = {
-      job: { name: nameOf(plan), uid },
-      outcome: 'Complete',
-      finishedAt,
-      recordedBy: user,
-    };
-    // Without a Job there is none whose deletion could ask for another run.
-    const forgetWith = uid ? run.spec.forgetWith : undefined;
-    // The server may have recorded the very same attempt, without its context.
-    const same = uid ? runs.find(({ spec }) => spec.job.uid === uid) : undefined;
-    return withSpec(run, { ...done, forgetWith, earlierAttempts: (same ?? run).spec.earlierAttempts });
-  }
-  if (dryRun) return amended(startedRun(plan, namespace, start, runs));
+  const done = { job: { name: nameOf(plan), uid }, finishedAt, recordedBy: user };
+  const amended = (run: JobRun): JobRun =>
+    recordedByPerson(
+      run,
+      done,
+      runs.find(({ spec }) => uid && spec.job.uid === uid),
+    );
+  if (dryRun) return amended(started(plan, namespace, start, runs));
   return (await startRun(ledger, namespace, plan, { ...start, runs, amended }))!;
 }
 
@@ -141,8 +135,6 @@ export async function recordAll(
     await say(
       `${dryRun ? 'would record' : 'recorded'} Job ${job} (${run.spec.version}) as JobRun ${run.metadata.name}`,
     );
-    const sign = entry.reading.signs?.find(({ unknown }) => !unknown);
-    if (sign) await printLines(io.stderr, [`note: Job ${job} still runs on every deploy: ${sign.evidence}`]);
   }
   for (const { job, reason } of notRecorded) await say(`left out Job ${job}: ${reason}`);
   if (output) await printData(io, output, { items: runs.map(summaryOf), notRecorded });

@@ -1,9 +1,9 @@
 /** Helm writes a release Secret before it touches any Job, so a change in those Secrets announces a deploy. */
 import { list, tolerating } from '../../cluster/client/api.js';
+import { readReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import type { KubeObject } from '../../rules/job/job.js';
 import { HELM_RELEASE } from '../../rules/job/names.js';
 import type { Cluster } from '../shared/connect.js';
-import { readReleaseHooks } from '../shared/release-hooks.js';
 import type { RerunSource } from './source.js';
 
 /** Resolves to the name of the Job's release if Helm has changed that release, and otherwise to undefined. */

@@ -1,9 +1,10 @@
 /** All that can be known to be wrong before anything is deleted or created. */
+import type { V1RoleBinding } from '@kubernetes/client-node';
 import { mayI } from '../../cluster/client/access.js';
 import { ApiError, find, tolerating, type Resource } from '../../cluster/client/api.js';
 import { deleteJob } from '../../cluster/client/jobs.js';
 import { CLUSTER_ROLE_BINDINGS, CONTEXT_RESOURCES, JOBS, ROLE_BINDINGS } from '../../cluster/client/resources.js';
-import { isRollback } from '../../cluster/evidence/helm-record.js';
+import { readReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import { helmEventsOf, undoesWork } from '../../rules/job/hooks.js';
 import { inputSourcesOf } from '../../rules/job/inputs.js';
 import { isObject, serviceAccountOf, type Job, type PodSpec } from '../../rules/job/job.js';
@@ -11,11 +12,10 @@ import { HELM_RELEASE } from '../../rules/job/names.js';
 import { outcomeOf } from '../../rules/job/state.js';
 import { listOf, show } from '../../rules/job/text.js';
 import { KINDS } from '../../rules/plan/kinds.js';
-import type { RoleBinding } from '../../rules/plan/signs/grants.js';
 import { UserError } from '../../runtime/errors.js';
 import { ClusterError, type Cluster } from '../shared/connect.js';
-import { readReleaseHooks, refuseIfBusy } from '../shared/release-hooks.js';
-import type { RerunSource } from './source.js';
+import { refuseIfBusy, type RerunSource } from './source.js';
+import { overtakenBySomeone } from './start.js';
 
 interface Needed {
   resource: Resource;
@@ -53,7 +53,7 @@ export async function checkRelease({ api, namespace }: Cluster, { live, plan }: 
   owners.forEach(refuseIfBusy);
   // A rollback leaves the hooks of the upgrade that it undid. To run one again would redo that upgrade's work.
   const rolledBack = owners.find(
-    ({ record, createdMs }) => record && isRollback(record) && Date.parse(creationTimestamp) <= createdMs,
+    ({ record, createdMs }) => record?.isRollback && Date.parse(creationTimestamp) <= createdMs,
   );
   if (!rolledBack || undoesWork(live)) return;
   throw new UserError(
@@ -76,13 +76,13 @@ function requiredBy(job: Job): Needed[] {
   ];
 }
 
-function bindingsOf({ job, rbac }: RerunSource): Needed[] {
+function bindingsOf({ job, bindings }: RerunSource): Needed[] {
   return [ROLE_BINDINGS, CLUSTER_ROLE_BINDINGS].flatMap((resource) =>
-    (rbac as RoleBinding[])
+    (bindings as V1RoleBinding[])
       .filter(
         ({ kind, subjects }) => kind === resource.kind && subjects?.some(({ name }) => name === serviceAccountOf(job)),
       )
-      .map(({ metadata }) => ({ resource, name: metadata.name ?? '' })),
+      .map(({ metadata }) => ({ resource, name: metadata?.name ?? '' })),
   );
 }
 
@@ -109,6 +109,7 @@ async function checkAdmission({ api, namespace }: Cluster, { job, live, fieldMan
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     if (live && (error.status === 409 || /exceeded quota.*count\/jobs/.test(error.message))) return;
+    if (error.status === 409) throw overtakenBySomeone(job.metadata.name);
     throw new UserError(`the cluster would refuse the Job: ${error.message}. Mend that, then try again`);
   }
 }

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { tolerating } from '../../cluster/client/api.js';
 import { findJob } from '../../cluster/client/jobs.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
+import { readReleaseHooks, type ReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import { createClusterLedger } from '../../cluster/ledger/ledger.js';
 import { sameJobAgain } from '../../rules/edits/fresh-job.js';
 import { senderManagerOf } from '../../rules/edits/owned-fields.js';
@@ -14,7 +15,6 @@ import { planJob, planStored, type Plan } from '../../rules/plan/plan.js';
 import { latestOf, type JobRun } from '../../rules/runs/job-run.js';
 import { UserError } from '../../runtime/errors.js';
 import type { Cluster } from '../shared/connect.js';
-import { readReleaseHooks, refuseIfBusy, type ReleaseHooks } from '../shared/release-hooks.js';
 
 export interface RerunSource {
   /** What to create. */
@@ -24,8 +24,8 @@ export interface RerunSource {
   fieldManager?: string;
   /** The Job to replace. */
   live?: StoredJob;
-  /** The accounts, roles and bindings that are hooks of its release. */
-  rbac: KubeObject[];
+  /** The bindings that are hooks of its release. */
+  bindings: KubeObject[];
   /** In words. */
   from: string;
 }
@@ -58,6 +58,15 @@ function noManifest(namespace: string, name: string, last: JobRun | undefined, u
   return new UserError(`${problem}. ${remedyWithoutManifest(namespace, last)}`);
 }
 
+/** Helm deletes and creates Jobs while it works, and would trip over one that somebody else has sent. */
+export function refuseIfBusy({ release, isBusy }: ReleaseHooks): void {
+  if (isBusy)
+    throw new UserError(
+      `Helm is at work on release ${show(release)}. Try again when helm status shows that it is done. ` +
+        'If Helm was cut off, first roll the release back or uninstall it',
+    );
+}
+
 async function findHook(
   { api, namespace, helmStorage }: Cluster,
   name: string,
@@ -86,7 +95,7 @@ export async function findSource(cluster: Cluster, name: string): Promise<RerunS
   const fromLive = (live: StoredJob): RerunSource => {
     const plan = planStored(live, policies);
     const job = requested(sameJobAgain(live, plan.origin), namespace, live.metadata.uid);
-    return { job, plan, live, fieldManager: senderManagerOf(live), rbac: [], from: 'the finished Job' };
+    return { job, plan, live, fieldManager: senderManagerOf(live), bindings: [], from: 'the finished Job' };
   };
   const named = await findJob(api, namespace, name);
   if (named) return fromLive(named);
@@ -96,10 +105,10 @@ export async function findSource(cluster: Cluster, name: string): Promise<RerunS
   // A Helm hook's latest manifest is in the record, and an older revision's Job may still be there.
   if (ofSeries && !(last.spec.sender === 'helm' && helmEventsOf(ofSeries).length > 0)) return fromLive(ofSeries);
 
-  const [hook, { release, revision, rbac }] = await findHook(cluster, name, last);
+  const [hook, { release, revision, bindings }] = await findHook(cluster, name, last);
   const live = hook.metadata.name ? await findJob(api, namespace, hook.metadata.name) : undefined;
   if (live) return fromLive(live);
   const job = requested(hook, namespace, randomUUID());
   const from = `revision ${revision} of Helm release ${show(release)}`;
-  return { job, plan: planJob(job, { policies, fieldManager: 'helm' }), fieldManager: 'helm', rbac, from };
+  return { job, plan: planJob(job, { policies, fieldManager: 'helm' }), fieldManager: 'helm', bindings, from };
 }

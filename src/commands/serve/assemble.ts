@@ -5,11 +5,10 @@ import { createView, type View } from '../../cluster/cache/view.js';
 import type { ApiRequest, KubeApi } from '../../cluster/client/api.js';
 import { createEvents } from '../../cluster/client/events.js';
 import { JOBS } from '../../cluster/client/resources.js';
-import { createContextReader } from '../../cluster/evidence/context-reader.js';
-import { createGather } from '../../cluster/evidence/gather.js';
-import { createHelmReleases } from '../../cluster/evidence/helm-releases.js';
+import { createHelmStorage } from '../../cluster/deployers/helm-storage.js';
 import { createClusterLedger } from '../../cluster/ledger/ledger.js';
 import { createSeenJobs } from '../../cluster/ledger/seen.js';
+import { createObserver, type ObserverDeps } from '../../cluster/observer.js';
 import type { OwnState } from '../../cluster/self/own-state.js';
 import { createClusterGate } from '../../controller/cluster-gate.js';
 import { createController, type Controller } from '../../controller/controller.js';
@@ -17,7 +16,6 @@ import type { ControllerDeps } from '../../controller/deps.js';
 import { createLeader, type Leader } from '../../controller/leader.js';
 import { createWaits } from '../../controller/waits.js';
 import type { StoredJob } from '../../rules/job/job.js';
-import type { Plan } from '../../rules/plan/plan.js';
 import { createLocks } from '../../runtime/locks.js';
 
 export interface ReplicaDeps extends Pick<ControllerDeps, 'log' | 'metrics' | 'report' | 'ownNamespace'> {
@@ -57,26 +55,29 @@ export function assembleReplica({ own, ...given }: ReplicaDeps): {
     nowMs: () => api.nowMs(),
     config: () => own.config(),
     digester: () => own.keys().digester,
-    aheadInQueue: (namespace: string, plan: Plan) => aheadInQueue(view, namespace, plan),
-    awaitedBy: (namespace: string, node: string) => awaitedBy(view, namespace, node),
-    knownBindings: () => view.roleBindings(),
-    unseenUntil: (namespace: string) => leader.gaps.unseenUntil(namespace),
   };
-  const releases = createHelmReleases(base);
-  const readers = { ...base, releases, contexts: createContextReader({ ...base, releases }) };
+  const reading: Omit<ObserverDeps, 'ledger'> = {
+    ...base,
+    helmStorage: createHelmStorage(api, base.digester),
+    lastGap: (namespace) => leader.gaps.unseenUntil(namespace),
+    order: {
+      aheadInQueue: (namespace, plan, policies) => aheadInQueue(view, namespace, plan, policies),
+      awaitedBy: (namespace, node) => awaitedBy(view, namespace, node),
+    },
+  };
   const stored = createClusterLedger(api);
   // What is written must rest on every run. Admission writes none, and reads a Job's own run afresh in any case.
   const ledger = createIndexedLedger(stored, view, () => leader.knowsEveryRun());
-  const gatherForReview = createGather({ ...readers, ledger: createIndexedLedger(stored, view, () => true) });
+  const forReviews = createObserver({ ...reading, ledger: createIndexedLedger(stored, view, () => true) });
   const deps: ControllerDeps = {
-    ...readers,
+    ...base,
     ledger,
     seen: createSeenJobs(api, given.ownNamespace),
-    gather: createGather({ ...readers, ledger }),
+    observer: createObserver({ ...reading, ledger }),
     events: createEvents(base),
     waits: createWaits(base),
     withLock: createLocks(),
   };
   const controller = createController(deps);
-  return { gate: createClusterGate(deps, controller, gatherForReview, own), controller, view, leader };
+  return { gate: createClusterGate(deps, controller, forReviews, own), controller, view, leader };
 }

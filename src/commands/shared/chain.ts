@@ -3,23 +3,22 @@ import { hasStatus, tolerating, type KubeApi } from '../../cluster/client/api.js
 import { findJob } from '../../cluster/client/jobs.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
 import { listGatedPods } from '../../cluster/client/pods.js';
-import { missingPrerequisites } from '../../cluster/evidence/awaited/prerequisites.js';
-import { createHelmReleases } from '../../cluster/evidence/helm-releases.js';
-import { createClusterLedger } from '../../cluster/ledger/ledger.js';
-import { readConfig } from '../../cluster/self/own-state.js';
 import type { KubeObject } from '../../rules/job/job.js';
 import { isDecided } from '../../rules/job/state.js';
-import { planStored } from '../../rules/plan/plan.js';
 import { objectOf, partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import { isHeld } from '../../rules/plan/stamp.js';
 import { podWaitsIn, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
+import type { UnreadyState } from '../../rules/prerequisites/kind.js';
 import { versionsOf } from '../../rules/runs/job-run.js';
-import { DEFAULT_CONFIG } from '../../runtime/config.js';
+import { describeState } from '../../rules/verdict/say.js';
+import { createReader } from './observer.js';
 
 /** A prerequisite that is not ready. Scripts read these names. */
 export interface Link {
   prerequisite: string;
+  /** In words, and in one word for programs. */
   state: string;
+  cause: UnreadyState;
   /** The chain has come back to something that is waiting for it. */
   cycle: boolean;
   /** Given only the first time that the chain reaches an object. */
@@ -37,9 +36,10 @@ interface Waiting {
 }
 
 export async function createChains(api: KubeApi, namespace: string, ownNamespace: string): Promise<Chains> {
-  const config = (await tolerating([403], readConfig(api, ownNamespace))) ?? DEFAULT_CONFIG;
-  const base = { api, config: () => config, digester: () => undefined, nowMs: () => api.nowMs() };
-  const deps = { ...base, ledger: createClusterLedger(api), releases: createHelmReleases(base) };
+  const [{ observer }, policies = []] = await Promise.all([
+    createReader(api, ownNamespace),
+    tolerating([403, 404], readPolicies(api, namespace)),
+  ]);
   let gated: Promise<StoredPod[] | undefined> | undefined;
 
   /** A held Job's own prerequisites, or those of a workload's gated pods. */
@@ -47,7 +47,7 @@ export async function createChains(api: KubeApi, namespace: string, ownNamespace
     const [kind, name = ''] = node.split('/');
     const job = kind === 'job' ? await tolerating([403], findJob(api, namespace, name)) : undefined;
     if (job && isHeld(job) && !isDecided(job)) {
-      const plan = planStored(job, (await tolerating([403], readPolicies(api, namespace))) ?? []);
+      const plan = observer.plan(job, policies);
       const isMeant = version === undefined || versionsOf(plan).includes(version);
       return { prerequisites: isMeant ? plan.settings['wait-for'] : [], waiter: plan.sent };
     }
@@ -56,12 +56,17 @@ export async function createChains(api: KubeApi, namespace: string, ownNamespace
     return { prerequisites: [...new Map(all.map((one) => [`${one.kind}/${one.name}`, one])).values()] };
   }
 
-  async function stateOf(prerequisite: Prerequisite, waiter?: KubeObject): Promise<string | undefined> {
+  async function stateOf(
+    one: Prerequisite,
+    waiter: KubeObject | undefined,
+    workload: string,
+  ): Promise<Pick<Link, 'state' | 'cause'> | undefined> {
     try {
-      const [missing] = await missingPrerequisites(deps, namespace, [prerequisite], waiter);
-      return missing?.detail ?? missing?.state;
+      const query = { namespace, prerequisites: [one], policies, waiter };
+      const [missing] = await (waiter ? observer.missing(query) : observer.missingForPod(query, workload));
+      return missing && { state: missing.detail ?? describeState(missing), cause: missing.state };
     } catch (error) {
-      if (hasStatus(error, 403)) return 'unknown: you may not read it';
+      if (hasStatus(error, 403)) return { state: 'unknown: you may not read it', cause: 'Unreadable' };
       throw error;
     }
   }
@@ -69,14 +74,14 @@ export async function createChains(api: KubeApi, namespace: string, ownNamespace
   async function follow({ prerequisites, waiter }: Waiting, path: string[], seen: Set<string>): Promise<Link[]> {
     const links: Link[] = [];
     for (const one of prerequisites) {
-      const state = await stateOf(one, waiter);
+      const state = await stateOf(one, waiter, path.at(-1)!);
       if (state === undefined) continue;
       const node = objectOf(one);
       const cycle = path.includes(node);
       const isNew = !cycle && !seen.has(node);
       seen.add(node);
       const waitsFor = isNew ? await follow(await waitingOf(node, partsOfName(one)[1]), [...path, node], seen) : [];
-      links.push({ prerequisite: `${one.kind}/${one.name}`, state, cycle, waitsFor });
+      links.push({ prerequisite: `${one.kind}/${one.name}`, ...state, cycle, waitsFor });
     }
     return links;
   }

@@ -94,7 +94,7 @@ export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>
   }));
 }
 
-/** The accounts, roles, bindings, workloads, ConfigMaps and Secrets in the files. */
+/** The accounts, workloads, ConfigMaps and Secrets in the files. */
 export async function readObjects(inputs: InputFile[]): Promise<KubeObject[]> {
   const { objectsAroundJobsIn } = await import('../../manifests/objects.js');
   return inputs.flatMap(({ name, manifest }) => inFile(name, () => objectsAroundJobsIn(manifest)));

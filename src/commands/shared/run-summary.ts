@@ -1,10 +1,10 @@
 import { deployerOf } from '../../rules/deployers/deployers.js';
 import type { Job } from '../../rules/job/job.js';
 import { finishedAtOf } from '../../rules/job/state.js';
+import { expiryOf } from '../../rules/plan/expiry.js';
 import { readStamp } from '../../rules/plan/stamp.js';
 import type { Attempt } from '../../rules/runs/attempts.js';
 import { attemptsOf, type JobRun, type RunSpec } from '../../rules/runs/job-run.js';
-import { expiryOf } from '../../rules/verdict/expiry.js';
 
 /** A run as `-o json` prints it. Scripts read these names. */
 export interface RunSummary extends Pick<RunSpec, 'series' | 'version' | 'outcome' | 'startedAt' | 'finishedAt'> {

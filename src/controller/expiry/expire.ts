@@ -1,17 +1,21 @@
-/** Does the TTL controller's work for the Jobs whose TTL jobgate removed or guarded, and acts on new tokens. */
+/** Carries out the fate of finished Jobs: those whose TTL jobgate removed or guarded, and those with a new rerun token. */
 import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { changeJob, deletePodsOf, refetchJob } from '../../cluster/client/jobs.js';
+import { readPolicies } from '../../cluster/client/namespaces.js';
 import { ownerlessChange } from '../../rules/edits/hold.js';
-import { isIgnored, type StoredJob } from '../../rules/job/job.js';
-import { finishedAtOf } from '../../rules/job/state.js';
-import { DAY_MS } from '../../rules/runs/history.js';
-import { expiryOf, type Expiry } from '../../rules/verdict/expiry.js';
+import type { StoredJob } from '../../rules/job/job.js';
+import { expiryOf } from '../../rules/plan/expiry.js';
+import { whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
+import type { JobPolicy } from '../../rules/plan/policy.js';
+import { fateByToken, fateByTtl, tokenToCome, type Fate } from '../../rules/questions/finished-job.js';
 import { againIn, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
 import type { Recorder } from '../records/recorder.js';
+import { createKeptJobs } from './kept.js';
 import { expire } from './remove.js';
-import { createStaleness } from './staleness.js';
-import { createTokens } from './tokens.js';
+
+/** How long an upgrade that is under way gets to replace the Job by itself. */
+const UPGRADE_GRACE_MS = 10_000;
 
 export interface Expirer {
   /** Whether memory shows that the Job may have to go. */
@@ -21,48 +25,78 @@ export interface Expirer {
 }
 
 export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer {
-  const { api } = deps;
+  const { api, view } = deps;
   const podless = new Set<string>();
-  const staleness = createStaleness(deps);
-  const tokens = createTokens(deps);
+  const doomedSinceMs = new Map<string, number>();
+  const kept = createKeptJobs(deps);
 
-  /** Why the Job goes now, or what comes next. */
-  async function fateOf(summary: CachedJob, job: StoredJob, expiry: Expiry): Promise<string | Next> {
-    if (expiry.job === 'delete') return 'its TTL has passed';
-    if (expiry.job === 'keep') return staleness.look(summary, job);
-    const days = deps.config().finishedJobMaxAgeDays;
-    const leftMs = Date.parse(finishedAtOf(job) ?? '') + days * DAY_MS - deps.nowMs();
-    return leftMs > 0 ? againIn(leftMs) : `it finished more than ${days} days ago`;
+  const mayHaveToken = ({ namespace, finished, recordName, takesTokens }: CachedJob): boolean =>
+    finished &&
+    Boolean(recordName) &&
+    (takesTokens === 'own' ||
+      (takesTokens === 'policy' && view.policiesIn(namespace).some(({ spec }) => spec?.settings?.rerun)));
+
+  const isDue = (dueMs = Infinity): boolean => dueMs <= deps.nowMs();
+
+  async function fateOf(cached: CachedJob, job: StoredJob, plan: Plan, policies: readonly JobPolicy[]): Promise<Fate> {
+    const { namespace, recordName } = cached;
+    const run = recordName && tokenToCome(plan) ? await deps.ledger.get(namespace, recordName) : undefined;
+    const byToken = run && fateByToken(plan, run);
+    const dueMs = cached.held ? undefined : expiryOf(job)?.dueMs;
+    if (byToken || !isDue(dueMs)) return byToken || { fate: 'keep', untilMs: dueMs };
+    return (
+      fateByTtl(job, plan, deps.config().finishedJobMaxAgeDays, deps.nowMs()) ?? kept.fateOf(cached, plan, policies)
+    );
+  }
+
+  async function remove(job: StoredJob, { why, mayBeUpgrading }: Fate & { fate: 'delete' }): Promise<Next> {
+    const { uid } = job.metadata;
+    if (!doomedSinceMs.has(uid)) doomedSinceMs.set(uid, deps.nowMs());
+    const waitMs = mayBeUpgrading ? doomedSinceMs.get(uid)! + UPGRADE_GRACE_MS - deps.nowMs() : 0;
+    return waitMs > 0 ? againIn(waitMs) : expire(deps, recorder, job, why).then(() => DONE);
+  }
+
+  /** What the TTL still does to a Job that stays. */
+  async function removePods(job: StoredJob): Promise<void> {
+    // A deployer's Job keeps its owner, who must be able to take fields off it.
+    const ownerless = expiryOf(job)?.job === 'age' ? ownerlessChange(job) : undefined;
+    if (ownerless) await changeJob(api, job, ownerless);
+    if (!podless.has(job.metadata.uid)) await deletePodsOf(api, job);
+    podless.add(job.metadata.uid);
+  }
+
+  /** What comes next, if memory and a look at metadata show that there is nothing to do now. */
+  async function whileIdle(cached: CachedJob): Promise<Next | undefined> {
+    const { expiry, held, uid } = cached;
+    if (mayHaveToken(cached)) return undefined;
+    if (!expiry || held) return DONE;
+    if (!isDue(expiry.dueMs)) return againIn(expiry.dueMs - deps.nowMs());
+    return podless.has(uid) && (await kept.isUnchanged(cached)) ? kept.next(cached) : undefined;
   }
 
   return {
-    concerns: (job) => job.expiry !== undefined || tokens.concern(job),
+    concerns: (job) => job.expiry !== undefined || mayHaveToken(job),
     forget(uid) {
-      tokens.forget(uid);
       podless.delete(uid);
-      staleness.forget(uid);
+      doomedSinceMs.delete(uid);
+      kept.forget(uid);
     },
-    async reconcile(summary) {
-      const asked = await tokens.look(summary);
-      if (asked)
-        return asked.waitMs > 0 ? againIn(asked.waitMs) : expire(deps, recorder, asked.job, asked.why).then(() => DONE);
-      if (!summary.expiry || summary.held) return DONE;
-      if (summary.expiry.dueMs > deps.nowMs()) return againIn(summary.expiry.dueMs - deps.nowMs());
-      const quiet = podless.has(summary.uid) ? await staleness.unchanged(summary) : undefined;
-      if (quiet) return quiet;
-      const job = await refetchJob(api, summary);
-      const expiry = job && !job.metadata.deletionTimestamp && !isIgnored(job) ? expiryOf(job) : undefined;
-      if (!job || !expiry) return DONE;
-      if (expiry.dueMs > deps.nowMs()) return againIn(expiry.dueMs - deps.nowMs());
+    async reconcile(cached) {
+      const idle = await whileIdle(cached);
+      const job = idle ? undefined : await refetchJob(api, cached);
+      if (!job || job.metadata.deletionTimestamp) return idle ?? DONE;
+      // No setting bears on any other Job than a deployer's ordinary one.
+      const policies = cached.takesTokens ? await readPolicies(api, cached.namespace) : [];
+      const plan = deps.observer.plan(job, policies);
+      if (whyLeftAlone(plan)) return DONE;
 
-      const fate = await fateOf(summary, job, expiry);
-      if (typeof fate === 'string') return expire(deps, recorder, job, fate).then(() => DONE);
-      // A deployer's Job keeps its owner, who must be able to take fields off it.
-      const ownerless = expiry.job === 'age' ? ownerlessChange(job) : undefined;
-      if (ownerless) await changeJob(api, job, ownerless);
-      if (!podless.has(summary.uid)) await deletePodsOf(api, job);
-      podless.add(summary.uid);
-      return fate;
+      const fate = await fateOf(cached, job, plan, policies);
+      const next = fate.fate === 'delete' ? await remove(job, fate) : undefined;
+      if (next === DONE) return next;
+      if (isDue(expiryOf(job)?.dueMs)) await removePods(job);
+      if (next) return next;
+      doomedSinceMs.delete(cached.uid);
+      return fate.fate === 'keep' && fate.untilMs ? againIn(fate.untilMs - deps.nowMs()) : (kept.next(cached) ?? DONE);
     },
   };
 }

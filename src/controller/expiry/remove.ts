@@ -2,38 +2,26 @@ import { deleteJob } from '../../cluster/client/jobs.js';
 import { JOBS } from '../../cluster/client/resources.js';
 import { amend } from '../../cluster/ledger/ledger.js';
 import type { StoredJob } from '../../rules/job/job.js';
-import { identityOf, withSpec, type JobRun } from '../../rules/runs/job-run.js';
-import { expiryOf } from '../../rules/verdict/expiry.js';
+import { expiryOf } from '../../rules/plan/expiry.js';
+import { type JobRun } from '../../rules/runs/job-run.js';
+import { outlivingJob, tiedTo } from '../../rules/runs/transitions.js';
 import type { ControllerDeps } from '../deps.js';
 import type { Recorder } from '../records/recorder.js';
 
-const MAX_EVICTED = 20;
-
 /** The Job is about to go, and not by a person's wish, so its run is not to be forgotten with it. */
 export async function keepRunOf(
-  { ledger }: ControllerDeps,
+  { ledger }: Pick<ControllerDeps, 'ledger'>,
   job: StoredJob,
   runName: string | undefined,
   evicts = false,
 ): Promise<JobRun | undefined> {
-  const { namespace, name, uid } = job.metadata;
-  const run = runName ? await ledger.get(namespace, runName) : undefined;
-  return amend(ledger, run, (now) => {
-    if (now.spec.forgetWith?.uid === uid) return withSpec(now, { forgetWith: undefined, keptFor: uid });
-    const { evicted = [] } = now.spec;
-    return evicts && !evicted.includes(name)
-      ? withSpec(now, { evicted: [...evicted, name].slice(-MAX_EVICTED) })
-      : undefined;
-  });
+  const run = runName ? await ledger.get(job.metadata.namespace, runName) : undefined;
+  return amend(ledger, run, (now) => outlivingJob(now, job, evicts));
 }
 
 /** Undoes `keepRunOf`, for a Job that did not go after all. */
 export async function tieRunTo({ ledger }: ControllerDeps, job: StoredJob, run: JobRun | undefined): Promise<void> {
-  await amend(ledger, run, (now) =>
-    now.spec.keptFor === job.metadata.uid
-      ? withSpec(now, { forgetWith: identityOf(job), keptFor: undefined })
-      : undefined,
-  );
+  await amend(ledger, run, (now) => tiedTo(now, job));
 }
 
 /** jobgate's own deletions skip its webhook, so the outcome is taken here. */

@@ -1,11 +1,10 @@
-/** What becomes of a held Job while the evidence cannot be read. */
+/** What becomes of a held Job while the cluster cannot be read. */
 import { aheadInQueue } from '../../cluster/cache/order.js';
-import { missingPrerequisites, type Unmet } from '../../cluster/evidence/awaited/prerequisites.js';
-import { noEvidence } from '../../cluster/evidence/gather.js';
+import type { Missing } from '../../rules/facts/observation.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import type { Plan } from '../../rules/plan/plan.js';
 import type { Prerequisite } from '../../rules/plan/setting-values.js';
-import { decide } from '../../rules/verdict/decide.js';
+import { decide } from '../../rules/questions/decide.js';
 import { DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
 import { letGo, withoutRunning } from './carry-out.js';
@@ -29,19 +28,20 @@ export async function judgeBlind(
 ): Promise<Next | undefined> {
   const failingMs = deps.nowMs() - failing.sinceMs;
   if (failing.count < 2 || failingMs < PATIENCE_MS) return undefined;
-  const check = (prerequisite: Prerequisite): Promise<Unmet[]> =>
-    missingPrerequisites(deps, job.metadata.namespace, [prerequisite], plan.sent).catch(() => [
-      { ...prerequisite, state: 'cannot be checked', cues: [] },
-    ]);
+  const { namespace } = job.metadata;
+  const policies = deps.view.policiesIn(namespace);
+  const check = (prerequisite: Prerequisite): Promise<Missing[]> =>
+    deps.observer
+      .missing({ namespace, prerequisites: [prerequisite], policies, waiter: plan.sent })
+      .catch(() => [{ ...prerequisite, state: 'Unreadable', triggers: [] }]);
   const missing = (await Promise.all(plan.settings['wait-for'].map(check))).flat();
   const givesUp =
     failing.count >= GIVE_UP.count && failingMs >= GIVE_UP.afterMs && deps.config().failurePolicy === 'Ignore';
   if (missing.length === 0 && !givesUp) return undefined;
 
-  const ahead =
-    plan.settings.concurrency === 'queue' ? aheadInQueue(deps.view, job.metadata.namespace, plan) : undefined;
-  const held = { job, plan, evidence: { ...noEvidence(missing, deps.nowMs()), ahead } };
-  const verdict = decide(plan, held.evidence);
+  const ahead = plan.settings.concurrency === 'queue' ? aheadInQueue(deps.view, namespace, plan, policies) : undefined;
+  const held = { job, plan, observation: { ...deps.observer.nothing(), missing, ahead } };
+  const verdict = decide(plan, held.observation);
   if (verdict.outcome === 'run')
     return letGo(deps, job, plan, { outcome: 'run', cause: 'Unchecked', because: 'no-ledger' }).then(() => DONE);
   const next = await withoutRunning(deps, held, verdict);

@@ -1,38 +1,30 @@
 /** The writes that carry out a verdict on a held Job. Any of them may be the last before a crash. */
-import { isDeepStrictEqual } from 'node:util';
 import { ApiError } from '../../cluster/client/api.js';
 import { changeJob, endHold, isSameBut, writeStatus } from '../../cluster/client/jobs.js';
 import { JOBS } from '../../cluster/client/resources.js';
 import { isOlder } from '../../cluster/client/watch.js';
-import type { Gathered } from '../../cluster/evidence/gather.js';
 import { amend } from '../../cluster/ledger/ledger.js';
+import type { JobObservation } from '../../cluster/observer.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
 import { reasonAnnotations, releaseChange, settleChange, type JobChange } from '../../rules/edits/hold.js';
+import { contextOf } from '../../rules/facts/observation.js';
 import { timestamp, type StoredJob } from '../../rules/job/job.js';
 import { endedStatus, type Ending } from '../../rules/job/state.js';
 import type { Plan } from '../../rules/plan/plan.js';
-import { renewedContext } from '../../rules/runs/context.js';
-import {
-  forgetWithOf,
-  LOOP_THRESHOLD,
-  LOOP_WARNING,
-  withDuplicate,
-  withSpec,
-  withVersionsOf,
-  type JobRun,
-} from '../../rules/runs/job-run.js';
+import { LOOP_THRESHOLD, LOOP_WARNING, type JobRun } from '../../rules/runs/job-run.js';
+import { counted, recreated, returnedTo, skippedFor } from '../../rules/runs/transitions.js';
 import { say } from '../../rules/verdict/say.js';
-import type { Judgement, LetGo } from '../../rules/verdict/verdict.js';
+import type { Duplicate, Judgement, LetGo } from '../../rules/verdict/verdict.js';
 import { againOnChange, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
-import { startRun } from '../records/start-run.js';
+import { startRun, supersede } from '../records/start-run.js';
 import { announce } from '../report.js';
 import { SLOW_RESYNC_MS, topics } from '../topics.js';
 
 export interface Case {
   job: StoredJob;
   plan: Plan;
-  evidence: Gathered;
+  observation: JobObservation;
 }
 
 type Of<Outcome extends Judgement['outcome']> = Judgement & { outcome: Outcome };
@@ -64,13 +56,17 @@ async function settling(
 }
 
 /** Resolves to the run that the Job has claimed. A claim that it made before a crash is taken up again. */
-export async function claim(deps: ControllerDeps, { job, plan, evidence }: Case, verdict: Of<'run'>): Promise<JobRun> {
-  const { runs, context, parts, nowMs } = evidence;
+export async function claim(
+  deps: ControllerDeps,
+  { job, plan, observation }: Case,
+  verdict: Of<'run'>,
+): Promise<JobRun> {
+  const { runs, facts, parts, nowMs } = observation;
   const own = runs.find(({ spec }) => spec.job.uid === job.metadata.uid && spec.versionHash === plan.hash);
   const reason = own?.spec.reason ?? say(verdict, plan);
   const run = await startRun(deps.ledger, job.metadata.namespace, plan, {
     runs,
-    context,
+    context: contextOf(plan, facts),
     parts,
     cause: own?.spec.cause ?? verdict.cause,
     reason,
@@ -119,41 +115,39 @@ async function explainWait(deps: ControllerDeps, held: Case, verdict: Of<'wait'>
   if (await giveReason(deps, job, reason, verdict.cause)) announce(deps, held, verdict);
 }
 
-/** The skipped Job is from now on the one whose deletion asks for another run. Written before the skip is. */
-async function handOver(deps: ControllerDeps, { plan }: Case, run: JobRun): Promise<JobRun> {
-  const forgetWith = forgetWithOf(plan);
-  if (isDeepStrictEqual(forgetWith, run.spec.forgetWith) && !run.spec.keptFor) return run;
-  return deps.ledger.save(withSpec(run, { forgetWith, keptFor: undefined }));
-}
-
-async function countDuplicate(deps: ControllerDeps, { job, plan, evidence }: Case, run: JobRun): Promise<void> {
-  const counted = await amend(deps.ledger, run, (now) => {
-    const context =
-      now.spec.job.uid === run.spec.job.uid ? renewedContext(now.spec.context, evidence.context) : now.spec.context;
-    const evicted = now.spec.evicted?.filter((name) => name !== job.metadata.name);
-    return withDuplicate(
-      withSpec(now, { context, evicted, versions: withVersionsOf(plan, now) }),
-      'stopped',
-      evidence.nowMs,
-    );
-  });
-  if (!deployerOf(plan.origin).releases || counted?.spec.duplicates.burst !== LOOP_THRESHOLD) return;
+/**
+ * Written before the Job ends: Helm creates the next hook at once, and that hook's verdict rests on this mark. It also
+ * fails if the run has changed since it was read.
+ */
+async function recordDuplicate(
+  deps: ControllerDeps,
+  { job, plan, observation }: Case,
+  verdict: Duplicate,
+): Promise<void> {
+  const { uid, namespace } = job.metadata;
+  const series = observation.runs.filter(({ spec }) => spec.series === plan.series);
+  if (verdict.isRollback) await supersede(deps.ledger, plan, series);
+  let run = verdict.isRollback ? returnedTo(verdict.run, series) : verdict.run;
+  if (verdict.outcome === 'skip') run = skippedFor(run, plan, contextOf(plan, observation.facts));
+  const { spec } = await deps.ledger.save(counted(run, 'stopped', observation.nowMs, uid));
+  if (!deployerOf(plan.origin).releases || spec.duplicates.burst !== LOOP_THRESHOLD) return;
   deps.events.emit(JOBS, job, 'DeployerLooping', LOOP_WARNING);
-  deps.log.warn({ namespace: job.metadata.namespace, series: plan.series }, LOOP_WARNING);
+  deps.log.warn({ namespace, series: plan.series }, LOOP_WARNING);
 }
 
 /** Ends the Job without a pod. The status comes first: restoring `parallelism` before it would start one. */
 async function end(deps: ControllerDeps, held: Case, verdict: Of<Ending>): Promise<void> {
   const { job, plan } = held;
   const [{ outcome }, message] = [verdict, say(verdict, plan)];
-  const matched = 'run' in verdict ? verdict.run : undefined;
-  const run = matched && outcome === 'skip' ? await handOver(deps, held, matched) : matched;
+  const run = verdict.cause === 'Duplicate' ? verdict.run : undefined;
+  if (verdict.cause === 'Duplicate') await recordDuplicate(deps, held, verdict);
   const ended = await writeStatus(deps.api, latest(deps, job), (current) =>
     endedStatus(current, outcome, message, deps.nowMs()),
   );
   if (!ended) return;
   announce(deps, held, verdict);
-  if (run) await countDuplicate(deps, held, run);
+  if (run && recreated(run, job.metadata.name))
+    await amend(deps.ledger, run, (now) => recreated(now, job.metadata.name));
   const runName = outcome === 'skip' && run ? run.metadata.name : '';
   await endHold(deps.api, ended, await settling(deps, ended, plan, runName, message), { held: job });
 }
@@ -164,7 +158,7 @@ export async function withoutRunning(deps: ControllerDeps, held: Case, verdict: 
   const { namespace, uid } = held.job.metadata;
   if ('missing' in verdict) {
     const isWaiting = (): boolean => deps.leader.isLeading() && deps.view.jobs.get(uid)?.held === true;
-    const next = deps.waits.next(held.evidence.missing, { uid, isWaiting }, verdict.untilMs - deps.nowMs());
+    const next = deps.waits.next(held.observation.missing, { uid, isWaiting }, verdict.untilMs - deps.nowMs());
     // A cycle ends when any of its Jobs goes.
     const others = (verdict.cycle ?? []).flatMap((node) => /^job\/(.+)$/.exec(node)?.[1] ?? []);
     return againOnChange([...next.of, ...others.map((name) => topics.job(namespace, name))], next.inMs);

@@ -1,17 +1,18 @@
-/** Decides on a held Job, from fresh reads of its evidence. */
+/** Decides on a held Job, from fresh reads. */
 import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { hasStatus } from '../../cluster/client/api.js';
 import { changeJob, endHold, refetchJob } from '../../cluster/client/jobs.js';
 import { readMode, readPolicies } from '../../cluster/client/namespaces.js';
-import type { Gathered } from '../../cluster/evidence/gather.js';
+import type { JobObservation } from '../../cluster/observer.js';
 import { hasHoldMarks, owedLabelsChange, releaseChange } from '../../rules/edits/hold.js';
 import { undoesWork } from '../../rules/job/hooks.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import { endingOf, isDecided, isPaused } from '../../rules/job/state.js';
 import { latePolicyGraceMs } from '../../rules/plan/late-policy.js';
-import { planStored, whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
+import { whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
+import type { JobPolicy } from '../../rules/plan/policy.js';
 import { asSent, isHeld } from '../../rules/plan/stamp.js';
-import { decide } from '../../rules/verdict/decide.js';
+import { decide } from '../../rules/questions/decide.js';
 import { againIn, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
 import { finishRun, type Recorder } from '../records/recorder.js';
@@ -51,20 +52,20 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
     }
   }
 
-  async function gather(namespace: string, plan: Plan): Promise<Gathered> {
+  async function observe(namespace: string, plan: Plan, policies: JobPolicy[]): Promise<JobObservation> {
     await catchUpBefore(namespace, plan);
-    const evidence = await deps.gather(namespace, plan, { prerequisites: 'first' });
-    if (evidence.finished.length === 0) return evidence;
-    for (const job of evidence.finished) {
+    const observation = await deps.observer.job(namespace, plan, { policies, waits: 'first' });
+    if (observation.finished.length === 0) return observation;
+    for (const job of observation.finished) {
       // A Job has several records if its settings changed between two claims.
-      for (const { metadata } of evidence.runs.filter(({ spec }) => spec.job.uid === job.metadata.uid))
+      for (const { metadata } of observation.runs.filter(({ spec }) => spec.job.uid === job.metadata.uid))
         await finishRun(deps, job, await deps.ledger.get(namespace, metadata.name));
     }
-    return gather(namespace, plan);
+    return observe(namespace, plan, policies);
   }
 
   /** A claimant that is gone may have completed first. */
-  function awaitsLastState({ vanished, nowMs }: Gathered, trouble: Trouble): boolean {
+  function awaitsLastState({ vanished, nowMs }: JobObservation, trouble: Trouble): boolean {
     const pending = (job: CachedJob | undefined): boolean =>
       job !== undefined && (!job.departed || recorder.isBehind(job));
     if (!vanished.some((uid) => pending(view.jobs.get(uid)))) return false;
@@ -81,14 +82,14 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
     const { namespace } = job.metadata;
     const askedAtMs = deps.nowMs();
     const policies = await readPolicies(api, namespace);
-    const plan = planStored(job, policies);
-    const held = { job, plan, evidence: await gather(namespace, plan) };
-    const verdict = decide(plan, held.evidence);
+    const plan = deps.observer.plan(job, policies);
+    const held = { job, plan, observation: await observe(namespace, plan, policies) };
+    const verdict = decide(plan, held.observation);
     const isQuiet = verdict.outcome === 'skip' || verdict.outcome === 'pass';
     const graceMs = isQuiet ? latePolicyGraceMs(plan.sent, policies, askedAtMs) : 0;
     if (graceMs > 0) return againIn(graceMs);
     if (verdict.outcome !== 'run') return withoutRunning(deps, held, verdict);
-    if (awaitsLastState(held.evidence, trouble)) return againIn(SOON_MS);
+    if (awaitsLastState(held.observation, trouble)) return againIn(SOON_MS);
     // Another replica may have released it before the ledger was read. A claim now would pass its run off as new.
     if (!(await isStillHeld(job))) return againIn(1);
 
@@ -97,7 +98,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
       // A Job of another series claims, and completes, under another name. Having written, look again.
       const twins = await deps.ledger.withHash(namespace, plan.hash, plan.series);
       const isNews = ({ metadata }: typeof run): boolean =>
-        !held.evidence.runs.some((seen) => seen.metadata.resourceVersion === metadata.resourceVersion);
+        !held.observation.runs.some((seen) => seen.metadata.resourceVersion === metadata.resourceVersion);
       if (twins.some(isNews)) return againIn(1);
     }
     await release(deps, held, verdict, run);
@@ -148,7 +149,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
     if (owed) return changeJob(api, job, owed).then(() => DONE);
     if (!isHeld(job) || isDecided(job)) return tidy(job).then(() => DONE);
 
-    const plan = planStored(job, view.policiesIn(namespace));
+    const plan = deps.observer.plan(job, view.policiesIn(namespace));
     if (mode !== 'enforce' || whyLeftAlone(plan)) {
       const because = mode === 'enforce' ? 'left-alone' : 'mode';
       return letGo(deps, job, plan, { outcome: 'run', cause: 'LeftEnforce', because }).then(() => DONE);

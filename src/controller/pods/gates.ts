@@ -6,11 +6,11 @@ import type { EventReason } from '../../cluster/client/events.js';
 import { readMode } from '../../cluster/client/namespaces.js';
 import { refetchPod, removeGate } from '../../cluster/client/pods.js';
 import { PODS } from '../../cluster/client/resources.js';
-import { missingPrerequisites, type Unmet } from '../../cluster/evidence/awaited/prerequisites.js';
 import { isGated } from '../../rules/pods/pod.js';
-import { releaseRegardless, RELEASES, type GateRemoval } from '../../rules/pods/release.js';
+import { podStartsRegardless, podWaits } from '../../rules/questions/waits.js';
 import { cycleFrom } from '../../rules/verdict/cycles.js';
-import { describeWait } from '../../rules/verdict/say.js';
+import { sayOfPod } from '../../rules/verdict/say.js';
+import type { GateRemoval, PodVerdict } from '../../rules/verdict/verdict.js';
 import { DONE, type Next } from '../../runtime/next.js';
 import { createQueue } from '../../runtime/queue.js';
 import type { ControllerDeps } from '../deps.js';
@@ -43,8 +43,8 @@ export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string
     deps.log.info({ namespace, pod: name, reason }, message);
   }
 
-  async function release(pod: GatedPod, why: GateRemoval): Promise<Next> {
-    if (await removeGate(api, pod, pod.gateIndex)) tell(pod, 'Released', RELEASES[why]);
+  async function release(pod: GatedPod, cause: GateRemoval): Promise<Next> {
+    if (await removeGate(api, pod, pod.gateIndex)) tell(pod, 'Released', sayOfPod({ outcome: 'start', cause }));
     return DONE;
   }
 
@@ -54,11 +54,9 @@ export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string
     if (topic) wakeWaiters(topic);
   }
 
-  function wait(pod: GatedPod, missing: Unmet[]): Next {
+  function wait(pod: GatedPod, verdict: PodVerdict & { outcome: 'wait' }): Next {
     const { namespace, uid, workload, finding: before } = pod;
-    const awaits = objectsBehind(view, namespace, missing);
-    const cycle = cycleFrom(workload, awaits, (node) => awaitedBy(view, namespace, node));
-    const message = `waiting for ${describeWait(missing, cycle)}`;
+    const [{ missing, cycle }, message] = [verdict, sayOfPod(verdict)];
     const known = awaitedBy(view, namespace, workload);
     pod.finding = { missing, message };
     pod.failingSinceMs = undefined;
@@ -75,17 +73,24 @@ export function createPodGates(deps: ControllerDeps, wakeWaiters: (topic: string
   }
 
   async function judge(pod: GatedPod): Promise<Next> {
-    const { namespace, prerequisites } = pod;
-    const why = releaseRegardless({
+    const { namespace, prerequisites, workload } = pod;
+    const why = podStartsRegardless({
       // The watch may not yet show a namespace that has just opted in.
       isEnforced:
         view.modeOf(namespace) === 'enforce' || (await readMode(api, namespace, deps.ownNamespace)) === 'enforce',
-      asksToWait: prerequisites.length > 0,
+      prerequisites,
       hasSiblingPastGate: view.pods.hasPastGate(pod.siblingKey),
     });
     if (why) return release(pod, why);
-    const missing = await missingPrerequisites(deps, namespace, prerequisites);
-    return missing.length === 0 ? release(pod, 'ready') : wait(pod, missing);
+    const missing = await deps.observer.missingForPod(
+      { namespace, prerequisites, policies: view.policiesIn(namespace) },
+      workload,
+    );
+    const cycle = cycleFrom(workload, objectsBehind(view, namespace, missing), (node) =>
+      awaitedBy(view, namespace, node),
+    );
+    const verdict = podWaits({ missing, cycle });
+    return verdict.outcome === 'start' ? release(pod, verdict.cause) : wait(pod, verdict);
   }
 
   async function reconcile(uid: string): Promise<Next> {

@@ -2,7 +2,8 @@
 import type { CachedRun } from '../../cluster/cache/run-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
 import { JOB_RUNS } from '../../cluster/client/resources.js';
-import { withSpec, type JobRun } from '../../rules/runs/job-run.js';
+import { type JobRun } from '../../rules/runs/job-run.js';
+import { awaitedByPods, forgotten } from '../../rules/runs/transitions.js';
 import type { ControllerDeps } from '../deps.js';
 
 type Forgettable = Pick<CachedRun, 'namespace' | 'series' | 'outcome'> &
@@ -28,10 +29,10 @@ export async function followJob(deps: ControllerDeps, run: JobRun): Promise<void
   const { namespace, name } = run.metadata;
   const facts = { ...run.spec, namespace };
   // The write brings the run back here, if its Job is gone too.
-  if (isNewlyAwaited(deps, facts)) return void (await ledger.save(withSpec(run, { awaitedByPods: true })));
-  const { forgetWith, awaitedByPods } = run.spec;
+  if (isNewlyAwaited(deps, facts)) return void (await ledger.save(awaitedByPods(run)));
+  const { forgetWith } = run.spec;
   if (!forgetWith || !isOrphaned(deps, facts) || (await refetchJob(api, { namespace, ...forgetWith }))) return;
-  await (awaitedByPods ? ledger.save(withSpec(run, { outcome: 'Forgotten' })) : ledger.remove(run));
+  await (run.spec.awaitedByPods ? ledger.save(forgotten(run)) : ledger.remove(run));
   const message = `forgotten: the finished Job ${forgetWith.name} was deleted`;
   deps.log.info({ namespace, run: name }, message);
   deps.events.emit(JOB_RUNS, run, 'Forgotten', message);

@@ -3,16 +3,15 @@ import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { claimantOf } from '../../cluster/cache/run-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
-import { withRevisionStem } from '../../cluster/evidence/helm-releases.js';
 import { amend } from '../../cluster/ledger/ledger.js';
 import { undoesWork } from '../../rules/job/hooks.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import type { Mode } from '../../rules/job/names.js';
 import { doesWork, isDecided, isPaused, outcomeOf } from '../../rules/job/state.js';
-import { isUntouched, planStored, whyLeftAlone } from '../../rules/plan/plan.js';
+import { isUntouched, whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
 import { isHeld, readStamp, recordNameOf } from '../../rules/plan/stamp.js';
-import { settledAgainst } from '../../rules/runs/context.js';
-import { endedBy, withSpec, type JobRun } from '../../rules/runs/job-run.js';
+import { type JobRun } from '../../rules/runs/job-run.js';
+import { finished } from '../../rules/runs/transitions.js';
 import type { ControllerDeps } from '../deps.js';
 import { readFailure } from './failure.js';
 import { supersede } from './start-run.js';
@@ -38,13 +37,12 @@ export async function finishRun(deps: ControllerDeps, job: StoredJob, run: JobRu
   if (!run || !outcome || !isOpen(run)) return;
 
   const hasInputs = outcome === 'Complete' && (run.spec.context?.inputs ?? []).length > 0;
-  const end = hasInputs
-    ? await deps.contexts.readInputs(namespace, planStored(job, deps.view.policiesIn(namespace)))
-    : {};
-  const failure = await readFailure(deps, job);
-  const finished = (now: JobRun): JobRun =>
-    withSpec(endedBy(job, now), { failure, context: now.spec.context && settledAgainst(now.spec.context, end) });
-  if (!(await amend(deps.ledger, run, (now) => (isOpen(now) ? finished(now) : undefined)))) return;
+  const plan = deps.observer.plan(job, deps.view.policiesIn(namespace));
+  const end = {
+    inputs: hasInputs ? await deps.observer.inputs(namespace, plan) : undefined,
+    failure: await readFailure(deps, job),
+  };
+  if (!(await amend(deps.ledger, run, (now) => (isOpen(now) ? finished(now, job, end) : undefined)))) return;
   deps.metrics.runsRecorded.inc({ outcome });
   deps.log.info({ namespace, job: name, run: run.metadata.name, outcome }, 'recorded');
 }
@@ -54,11 +52,17 @@ export function createRecorder(deps: ControllerDeps): Recorder {
   /** Summaries are replaced when their Job changes, so this forgets by itself. */
   const observed = new WeakSet<CachedJob>();
 
-  /** A delete or rollback hook voids only what is on record, so the Jobs that are under way are recorded before it. */
-  async function catchUpUndoable(namespace: string, mode: Mode): Promise<void> {
-    for (const other of [...view.jobs.inNamespace(namespace)]) {
-      if (!other.undoesWork && !other.finished && recorder.isBehind(other)) await recorder.catchUp(other, mode);
-    }
+  /**
+   * A Job outdates only the runs that are on record, so those that it bears on are recorded first: the earlier Jobs of its
+   * series or, for a delete or rollback hook, all that are under way.
+   */
+  async function catchUpEarlier({ metadata }: StoredJob, plan: Plan, mode: Mode): Promise<void> {
+    // The index keeps Jobs in the order in which the watch first showed them.
+    const jobs = [...view.jobs.inNamespace(metadata.namespace)];
+    const position = jobs.findIndex(({ uid }) => uid === metadata.uid);
+    const bears = (other: CachedJob, index: number): boolean =>
+      !other.undoesWork && (undoesWork(plan.sent) ? !other.finished : index < position && other.series === plan.series);
+    for (const other of jobs.filter(bears)) if (recorder.isBehind(other)) await recorder.catchUp(other, mode);
   }
 
   async function nameOf(job: StoredJob, mode: Mode, gone: boolean): Promise<string | undefined> {
@@ -72,11 +76,15 @@ export function createRecorder(deps: ControllerDeps): Recorder {
     ]);
     if (known !== undefined) return known;
 
-    const stored = planStored(job, policies);
+    const stored = deps.observer.plan(job, policies);
     if (isUntouched(stored) || isPaused(stored.sent)) return undefined;
-    const plan = readStamp(job) ? stored : await withRevisionStem(deps.releases, namespace, stored, policies);
-    if (undoesWork(plan.sent)) await catchUpUndoable(namespace, mode);
-    if (!whyLeftAlone(plan)) return takeIn(deps, { job, plan, mode, gone });
+    const plan = readStamp(job)
+      ? stored
+      : await deps.observer.withRevisionStem(namespace, stored, policies, {
+          startedAtMs: Date.parse(job.metadata.creationTimestamp),
+        });
+    await catchUpEarlier(job, plan, mode);
+    if (!whyLeftAlone(plan)) return takeIn(deps, { job, plan, policies, mode, gone });
     // It is left alone, but it did run: an older version of its series must not be skipped after it.
     await supersede(ledger, plan, await ledger.ofSeries(namespace, plan.series));
     return undefined;

@@ -2,20 +2,12 @@
 import { ApiError } from '../../cluster/client/api.js';
 import { amend, type Ledger } from '../../cluster/ledger/ledger.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
-import { argoPhasesOf, runsBeforeInstall, undoesWork } from '../../rules/job/hooks.js';
+import { undoesWork } from '../../rules/job/hooks.js';
 import { finishedAtOf } from '../../rules/job/state.js';
 import type { Plan } from '../../rules/plan/plan.js';
-import { showsInstallation, type RunContext } from '../../rules/runs/context.js';
-import { releasesNamedBy, trimmed } from '../../rules/runs/installation.js';
-import { runName, startedRun, withSpec, type JobRun, type RunStart } from '../../rules/runs/job-run.js';
-
-/** The context as it is stored. */
-export function contextToKeep({ sent }: Plan, context: RunContext | undefined): RunContext | undefined {
-  if (!context?.installation) return context;
-  const { installation } = context;
-  const awaits = installation.identified && !showsInstallation(context) && runsBeforeInstall(sent);
-  return { ...context, installation: trimmed(installation), awaitsWitnesses: awaits || undefined };
-}
+import { releaseOf, showsInstallation, type RunContext } from '../../rules/runs/context.js';
+import { runName, type JobRun } from '../../rules/runs/job-run.js';
+import { overtaken, started, superseded, undoneBy, type RunStart } from '../../rules/runs/transitions.js';
 
 /** A run that began after this Job had ended is not affected by it. */
 const beganBeforeEndOf = (plan: Plan, { spec }: JobRun): boolean =>
@@ -30,30 +22,25 @@ export async function supersede(ledger: Ledger, plan: Plan, series: readonly Job
       if (!outdated(now)) return undefined;
       // Which of the two came later takes a fresh look at the Job.
       if (now.spec.job.uid !== run.spec.job.uid) throw new ApiError(409, 'another run of the series has started');
-      return withSpec(now, { superseded: true });
+      return superseded(now);
     });
   await Promise.all(series.map(flag));
 }
 
 /** Voids the runs of a delete or rollback hook's release, or of every release if it is not known which. */
 async function undoRuns(ledger: Ledger, namespace: string, plan: Plan, context: RunContext | undefined): Promise<void> {
-  const releaseOf = (of: RunContext | undefined): string | undefined =>
-    of?.installation?.identified ? of.installation.releases[0]?.id : undefined;
   const runs = (await ledger.all(namespace)).filter(
     ({ spec }) => deployerOf(spec).releases && spec.series !== plan.series,
   );
-  const onRecord = releasesNamedBy(plan.sent, plan.origin.sender).find((id) =>
-    runs.some(({ spec }) => releaseOf(spec.context) === id),
-  );
-  const release = showsInstallation(context) ? releaseOf(context) : onRecord;
+  const { releases } = deployerOf(plan.origin);
+  const named = releases?.of(plan.sent, 'Job') ?? releases?.hint?.(plan.sent);
+  const isOnRecord = runs.some(({ spec }) => releaseOf(spec.context) === named);
+  const release = showsInstallation(context) ? releaseOf(context) : isOnRecord ? named : undefined;
   const affected = (run: JobRun): boolean =>
     !run.spec.undoneBy &&
     beganBeforeEndOf(plan, run) &&
     (release === undefined || (releaseOf(run.spec.context) ?? release) === release);
-  const undoneBy = plan.sent.metadata.name;
-  const undoneOn = argoPhasesOf(plan.sent).includes('syncfail') ? 'SyncFail' : undefined;
-  for (const run of runs)
-    await amend(ledger, run, (now) => (affected(now) ? withSpec(now, { undoneBy, undoneOn }) : undefined));
+  for (const run of runs) await amend(ledger, run, (now) => (affected(now) ? undoneBy(now, plan.sent) : undefined));
 }
 
 export interface Start extends RunStart {
@@ -78,12 +65,7 @@ export async function startRun(
 
   const newer = start.late ? series.filter(({ spec }) => spec.startedAt >= startedAt) : [];
   if (newer.some(({ metadata }) => metadata.name === runName(plan.series, plan.hash))) return undefined;
-  const fresh = startedRun(
-    plan,
-    namespace,
-    { startedAt, cause, reason, parts, context: contextToKeep(plan, context) },
-    series,
-  );
-  const run = newer.length > 0 ? withSpec(fresh, { superseded: true, sequence: 0 }) : fresh;
+  const fresh = started(plan, namespace, { startedAt, cause, reason, parts, context }, series);
+  const run = newer.length > 0 ? overtaken(fresh) : fresh;
   return ledger.save(start.amended?.(run) ?? run);
 }

@@ -2,18 +2,23 @@
 import { ApiError, hasStatus } from '../../cluster/client/api.js';
 import type { EventReason } from '../../cluster/client/events.js';
 import { changeJob, isSameBut, refetchJob } from '../../cluster/client/jobs.js';
-import type { Gathered } from '../../cluster/evidence/gather.js';
 import { amend, relatedRuns } from '../../cluster/ledger/ledger.js';
+import type { JobObservation } from '../../cluster/observer.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
 import { settleChange, type Settlement } from '../../rules/edits/hold.js';
+import { valueOf } from '../../rules/facts/fact.js';
+import { contextOf, type Facts } from '../../rules/facts/observation.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import { REASON_ANNOTATION, type Mode } from '../../rules/job/names.js';
 import { doesWork, ENDING_REASONS, endingOf, outcomeOf } from '../../rules/job/state.js';
 import { runsEveryTime } from '../../rules/plan/defaults.js';
 import type { Plan } from '../../rules/plan/plan.js';
+import type { JobPolicy } from '../../rules/plan/policy.js';
 import { readStamp, recordNameOf } from '../../rules/plan/stamp.js';
-import { endedBy, runName, withDuplicate, withSpec, type JobRun } from '../../rules/runs/job-run.js';
-import { decide } from '../../rules/verdict/decide.js';
+import { admitted } from '../../rules/questions/admit.js';
+import { decide } from '../../rules/questions/decide.js';
+import { runName, type JobRun } from '../../rules/runs/job-run.js';
+import { counted, finished } from '../../rules/runs/transitions.js';
 import { say } from '../../rules/verdict/say.js';
 import { badSettings, type Judgement } from '../../rules/verdict/verdict.js';
 import type { ControllerDeps } from '../deps.js';
@@ -24,9 +29,10 @@ import { startRun } from './start-run.js';
 /** Later than this, an object younger than the Job may have replaced the one that the Job saw. */
 const PROMPT_MS = 10_000;
 
-export interface Sighting {
+export interface UnheldJob {
   job: StoredJob;
   plan: Plan;
+  policies: readonly JobPolicy[];
   mode: Mode;
   /** The Job has been deleted. */
   gone: boolean;
@@ -44,7 +50,7 @@ interface Written {
  */
 async function mark(
   deps: ControllerDeps,
-  { job, plan, mode, gone }: Sighting,
+  { job, plan, mode, gone }: UnheldJob,
   settlement: Settlement,
 ): Promise<boolean> {
   const { namespace, uid } = job.metadata;
@@ -61,7 +67,7 @@ async function mark(
   return true;
 }
 
-function explanation({ job, plan, mode }: Sighting, verdict: Judgement): { event?: EventReason; reason: string } {
+function explanation({ job, plan, mode }: UnheldJob, verdict: Judgement): { event?: EventReason; reason: string } {
   if (mode === 'audit') {
     const refused = plan.errors.length > 0;
     const reason = `audit: ${say(refused ? badSettings(plan.errors) : verdict, plan, 'would')}`;
@@ -76,7 +82,7 @@ function explanation({ job, plan, mode }: Sighting, verdict: Judgement): { event
 }
 
 /** A delete or rollback hook voids the runs on record. It may have been recorded first, and so have missed this one. */
-function mayBeUndone({ view }: ControllerDeps, { job, plan }: Sighting): boolean {
+function mayBeUndone({ view }: ControllerDeps, { job, plan }: UnheldJob): boolean {
   const { namespace, uid, creationTimestamp } = job.metadata;
   if (!deployerOf(plan.origin).releases || runsEveryTime(plan)) return false;
   const createdMs = Date.parse(creationTimestamp);
@@ -88,49 +94,40 @@ function mayBeUndone({ view }: ControllerDeps, { job, plan }: Sighting): boolean
   );
 }
 
-/**
- * A hook that audit mode sees late is no longer under way in Helm's record, and its roles may be gone. Enforce would
- * have held it and seen both, so the forecast takes them from the record of the finished revision.
- */
-async function verdictOn(
-  deps: ControllerDeps,
-  { job, plan, mode }: Sighting,
-  evidence: Gathered,
-  startedAt: string,
-): Promise<Judgement> {
-  const verdict = decide(plan, evidence);
-  const missedRecord = 'run' in verdict && verdict.run.spec.context?.release && !evidence.context?.release;
-  if (mode !== 'audit' || !missedRecord) return verdict;
-  const options = { prerequisites: 'not', startedAtMs: Date.parse(startedAt) } as const;
-  return decide(plan, await deps.gather(job.metadata.namespace, plan, { ...options, upcoming: [] }));
+/** When the youngest of the objects that a context names by UID was created. One witness as old as the run is enough. */
+function youngestMs({ identities, deploy }: Facts): number {
+  const { accountMs = 0, boundMs = 0 } = valueOf(identities) ?? {};
+  const [oldest] = (valueOf(deploy)?.witnesses ?? []).map(({ createdAt }) => createdAt).sort();
+  return Math.max(accountMs, boundMs, oldest ? Date.parse(oldest) : 0);
 }
 
 async function write(
   deps: ControllerDeps,
-  sighting: Sighting,
-  evidence: Gathered,
+  unheld: UnheldJob,
+  observation: JobObservation,
   startedAt: string,
 ): Promise<Written> {
-  const { job, plan, mode } = sighting;
+  const { job, plan, mode } = unheld;
   const { namespace, creationTimestamp } = job.metadata;
-  const verdict = await verdictOn(deps, sighting, evidence, startedAt);
-  const { event, reason } = explanation(sighting, verdict);
-  const late = evidence.nowMs - Date.parse(creationTimestamp) > PROMPT_MS;
-  const doubtful = sighting.gone || outcomeOf(job) || (late && evidence.youngestMs > Date.parse(startedAt));
-  const matched = mode === 'audit' && plan.errors.length === 0 && 'run' in verdict ? verdict.run : undefined;
-  const count = (run: JobRun): JobRun => withDuplicate(run, 'audited', evidence.nowMs);
+  const verdict = decide(plan, observation);
+  const { event, reason } = explanation(unheld, verdict);
+  const late = observation.nowMs - Date.parse(creationTimestamp) > PROMPT_MS;
+  const doubtful = unheld.gone || outcomeOf(job) || (late && youngestMs(observation.facts) > Date.parse(startedAt));
+  const matched =
+    mode === 'audit' && plan.errors.length === 0 && verdict.cause === 'Duplicate' ? verdict.run : undefined;
+  const count = (run: JobRun): JobRun => counted(run, 'audited', observation.nowMs);
   const matchedOwn = matched?.metadata.name === runName(plan.series, plan.hash);
 
   const failure = await readFailure(deps, job);
   const run = await startRun(deps.ledger, namespace, plan, {
-    runs: evidence.runs,
+    runs: observation.runs,
     late: true,
     startedAt,
     cause: verdict.outcome === 'run' ? verdict.cause : 'Unchecked',
     reason,
-    context: doubtful || mayBeUndone(deps, sighting) ? undefined : evidence.context,
-    parts: evidence.parts,
-    amended: (fresh) => withSpec(endedBy(job, matchedOwn ? count(fresh) : fresh), { failure }),
+    context: doubtful || mayBeUndone(deps, unheld) ? undefined : contextOf(plan, observation.facts),
+    parts: observation.parts,
+    amended: (fresh) => finished(matchedOwn ? count(fresh) : fresh, job, { failure }),
   });
   if (!run) return { reason, owed: event };
   if (matched && !matchedOwn) await amend(deps.ledger, await deps.ledger.get(namespace, matched.metadata.name), count);
@@ -140,10 +137,10 @@ async function write(
 }
 
 /** Admission does not count a Job that it lets start, since the API server may yet refuse it. */
-function reportStart(deps: ControllerDeps, { job, plan, mode }: Sighting, words: string): void {
+function reportStart(deps: ControllerDeps, { job, plan, mode }: UnheldJob, words: string): void {
   const wasHeld = job.metadata.annotations?.[REASON_ANNOTATION] !== undefined;
   if (mode !== 'enforce' || !readStamp(job) || wasHeld) return;
-  const verdict = { outcome: 'admit', cause: plan.settings.run === 'always' ? 'Always' : 'Admitted' } as const;
+  const verdict = admitted(plan);
   deps.report({ stage: 'controller', mode, namespace: job.metadata.namespace, plan, verdict, words });
 }
 
@@ -155,13 +152,13 @@ async function matchOf({ ledger }: ControllerDeps, namespace: string, plan: Plan
 }
 
 /** Resolves to the name of the Job's record, or to `''` if it has none. */
-export async function takeIn(deps: ControllerDeps, sighting: Sighting): Promise<string> {
-  const { job, plan, mode, gone } = sighting;
+export async function takeIn(deps: ControllerDeps, unheld: UnheldJob): Promise<string> {
+  const { job, plan, policies, mode, gone } = unheld;
   const { namespace, uid, creationTimestamp } = job.metadata;
   if (!doesWork(job)) {
     const ending = endingOf(job);
     const matched = ending?.reason === ENDING_REASONS.skip ? await matchOf(deps, namespace, plan) : '';
-    await mark(deps, sighting, { runName: matched, reason: ending?.message });
+    await mark(deps, unheld, { runName: matched, reason: ending?.message });
     return matched;
   }
 
@@ -170,23 +167,23 @@ export async function takeIn(deps: ControllerDeps, sighting: Sighting): Promise<
   const underWay = !gone && !outcomeOf(job);
   let current: StoredJob | undefined;
   const written = await deps.withLock(`series/${namespace}/${plan.series}`, async (): Promise<Written | undefined> => {
-    const prerequisites = mode === 'audit' && underWay ? 'too' : 'not';
-    const evidence = await deps.gather(namespace, plan, {
-      prerequisites,
+    const observation = await deps.observer.job(namespace, plan, {
+      policies,
+      waits: mode === 'audit' && underWay ? 'too' : 'not',
       // A forecast must rest on what enforce would have read, even where that comes too late to be kept.
-      context: underWay || mode === 'audit',
+      only: underWay || mode === 'audit' ? undefined : ['jobs'],
       startedAtMs: Date.parse(startedAt),
     });
-    const own = evidence.runs.find(({ spec }) => spec.job.uid === uid && spec.versionHash === plan.hash);
+    const own = observation.runs.find(({ spec }) => spec.job.uid === uid && spec.versionHash === plan.hash);
     if (own) return { reason: own.spec.reason };
     // Since the Job was read, another replica may have recorded it, and a person may have deleted that record.
     current = gone ? job : await refetchJob(deps.api, job.metadata);
     if (!current) throw new ApiError(409, `Job ${job.metadata.name} is gone, and the watch will bring its last state`);
-    return recordNameOf(current) === undefined ? write(deps, sighting, evidence, startedAt) : undefined;
+    return recordNameOf(current) === undefined ? write(deps, unheld, observation, startedAt) : undefined;
   });
-  const marked = current && isSameBut(current, job) ? { ...sighting, job: current } : sighting;
+  const marked = current && isSameBut(current, job) ? { ...unheld, job: current } : unheld;
   if (written && (await mark(deps, marked, { runName: name, reason: written.reason, hash: plan.hash }))) {
-    reportStart(deps, sighting, written.reason);
+    reportStart(deps, unheld, written.reason);
     if (written.owed) emit(deps, job, written.owed, written.reason);
   }
   return name;

@@ -1,13 +1,12 @@
 /** Reconciles JobRuns with the Jobs that they name, and keeps their number bounded. */
 import type { CachedRun } from '../../cluster/cache/run-index.js';
 import { refetchJob } from '../../cluster/client/jobs.js';
-import { readCandidates } from '../../cluster/evidence/witnesses.js';
+import { listWitnesses } from '../../cluster/deployers/gitops.js';
 import { amend } from '../../cluster/ledger/ledger.js';
-import { timestamp } from '../../rules/job/job.js';
-import { installationOfRun } from '../../rules/runs/context.js';
+import { releaseOf } from '../../rules/runs/context.js';
 import { beyondHistory } from '../../rules/runs/history.js';
-import { hasWitness, releaseWitnessedBy, witnessOf, type Candidate } from '../../rules/runs/installation.js';
-import { lastUsedMs, withSpec, type JobRun } from '../../rules/runs/job-run.js';
+import { lastUsedMs, type JobRun } from '../../rules/runs/job-run.js';
+import { abandoned, witnessed } from '../../rules/runs/transitions.js';
 import { againIn, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
 import { followJob, lagsBehindJob } from './forgetting.js';
@@ -63,8 +62,7 @@ export function createUpkeep(deps: ControllerDeps): Upkeep {
     // The watch still has its last state to deliver.
     if (view.jobs.get(claimant.uid)) return;
     const isStillOpen = ({ spec }: JobRun): boolean => spec.outcome === 'Running' && spec.job.uid === claimant.uid;
-    const changes = { outcome: 'Abandoned', finishedAt: timestamp(deps.nowMs()) } as const;
-    if (await amend(ledger, run, (now) => (isStillOpen(now) ? withSpec(now, changes) : undefined))) {
+    if (await amend(ledger, run, (now) => (isStillOpen(now) ? abandoned(now, deps.nowMs()) : undefined))) {
       deps.metrics.runsRecorded.inc({ outcome: 'Abandoned' });
     }
   }
@@ -72,15 +70,11 @@ export function createUpkeep(deps: ControllerDeps): Upkeep {
   /** Looks often at first: the sooner the witnesses are known, the less can happen unseen. */
   async function findWitnesses(run: JobRun): Promise<Next> {
     const { context, sender, finishedAt = '' } = run.spec;
-    const id = context?.installation?.releases[0]?.id;
-    if (!context?.awaitsWitnesses || id === undefined) return DONE;
-    const isWitness = (candidate: Candidate): boolean =>
-      releaseWitnessedBy(candidate, sender, context.owner?.uid) === id;
-    const witnesses = (await readCandidates(api, run.metadata.namespace, isWitness)).map(witnessOf);
-    const installation = installationOfRun(run.spec, { identified: true, releases: [{ id, witnesses }] });
-    if (!hasWitness(installation))
-      return againIn(Math.max(MIN_WITNESS_POLL_MS, (deps.nowMs() - Date.parse(finishedAt)) / 2));
-    await ledger.save(withSpec(run, { context: { ...context, installation, awaitsWitnesses: undefined } }));
+    const release = releaseOf(context);
+    if (!context?.awaitsWitnesses || release === undefined) return DONE;
+    const changed = witnessed(run, await listWitnesses(api, run.metadata.namespace, sender, release));
+    if (!changed) return againIn(Math.max(MIN_WITNESS_POLL_MS, (deps.nowMs() - Date.parse(finishedAt)) / 2));
+    await ledger.save(changed);
     return DONE;
   }
 

@@ -33,6 +33,7 @@ const APPLICATIONS = { kind: 'Application', root: '/apis/argoproj.io/v1alpha1', 
 
 type Revisions = { revision?: string; revisions?: string[] };
 type Application = {
+  spec?: { destination?: { namespace?: string } };
   status?: {
     operationState?: { phase?: string; startedAt?: string; operation?: { sync?: Revisions }; syncResult?: Revisions };
     resources?: { kind?: string; namespace?: string; name?: string; status?: string }[];
@@ -46,6 +47,9 @@ function syncingSince({ status }: Application, namespace: string, name: string):
     : undefined;
 }
 
+const deploysTo = ({ spec, status }: Application, namespace: string): boolean =>
+  [spec?.destination, ...(status?.resources ?? [])].some((one) => one?.namespace === namespace);
+
 /** Of the last sync. The request has it before any Job is sent, unless it leaves the choice to Argo CD. */
 function revisionOf({ status }: Application): unknown {
   const { operation, syncResult } = status?.operationState ?? {};
@@ -55,7 +59,7 @@ function revisionOf({ status }: Application): unknown {
 /** An application outside Argo CD's own namespace is tracked as NAMESPACE_NAME. */
 function source(release: string, argoCdNamespace: string): ReleaseSource {
   const [name = '', namespace = argoCdNamespace] = release.slice('argo-cd/'.length).split('_').reverse();
-  return { resource: APPLICATIONS, namespace, name, revisionOf, syncingSince };
+  return { resource: APPLICATIONS, namespace, name, deploysTo, revisionOf, syncingSince };
 }
 
 function recreates({ metadata }: Job): string | undefined {

@@ -1,15 +1,12 @@
 import type { Job, JsonObject, KubeObject, Metadata, StringMap } from '../job/job.js';
-
-/** An object that could show which installation a Job belongs to. */
-export interface Member<Kind extends string = string> {
-  kind: Kind;
-  object: KubeObject;
-}
+import type { Resource } from '../job/resource.js';
 
 export interface ReleaseSource {
-  resource: { kind: string; root: string; plural: string };
+  resource: Resource;
   namespace: string;
   name: string;
+  /** A Job can name any release in its labels, so only a source that deploys to the Job's namespace is used. */
+  deploysTo(object: JsonObject, namespace: string): boolean;
   revisionOf(object: JsonObject): unknown;
   /** When the sync began that is under way and is to change this Job. */
   syncingSince?(object: JsonObject, namespace: string, job: string): string | undefined;
@@ -21,19 +18,12 @@ export interface Releases {
   of(object: KubeObject, kind: string): string | undefined;
   /** The marks that the deployer would put on this Job of the release, and that a file lacks. */
   marks(job: Job, release: string): Pick<Metadata, 'labels' | 'annotations'>;
-  /** For a deployer that leaves some Jobs unmarked. One that leads nowhere is judged by every release around it. */
-  unmarked?: {
-    /** The releases that the Job hints at, likeliest first. */
-    hints(job: Job): string[];
-    /** The release that the Job shares something with. */
-    linked(job: Job, members: (Member & { release: string })[], hinted: boolean): string | undefined;
-  };
+  /** The likeliest release of a Job that the deployer leaves unmarked. It only says where to look first. */
+  hint?(job: Job): string | undefined;
   /** The namespaces in which Helm may keep its record of the Job's release. */
   recordsIn?(job: Job, namespace: string): string[];
   /** The object that says which revision of its source the release is at. */
   source?(release: string, argoCdNamespace: string): ReleaseSource;
-  /** Whether, with nothing of its release in sight, this Job is part of an install. */
-  mayBeInstalling?(job: Job): boolean;
 }
 
 /** What jobgate knows of one tool that sends Jobs. */

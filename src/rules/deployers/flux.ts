@@ -9,6 +9,19 @@ const KUSTOMIZATIONS = {
   plural: 'kustomizations',
 };
 
+type Kustomization = {
+  metadata?: { namespace?: string };
+  spec?: { targetNamespace?: string };
+  status?: { lastAttemptedRevision?: string; inventory?: { entries?: { id?: string }[] } };
+};
+
+/** The id of an object in the inventory begins with its namespace. */
+const deploysTo = ({ metadata, spec, status }: Kustomization, namespace: string): boolean =>
+  [metadata?.namespace, spec?.targetNamespace].includes(namespace) ||
+  Boolean(status?.inventory?.entries?.some(({ id }) => id?.startsWith(`${namespace}_`)));
+
+const revisionOf = ({ status }: Kustomization): unknown => status?.lastAttemptedRevision;
+
 export const flux: Deployer = {
   recognises: ({ metadata }, managers) =>
     // A chart may copy this label from wherever its values came from.
@@ -22,9 +35,7 @@ export const flux: Deployer = {
     of: ({ metadata: { labels = {} } }) => labels[FLUX_NAME] && `flux/${labels[FLUX_NAMESPACE]}/${labels[FLUX_NAME]}`,
     source(release) {
       const [, namespace = '', name = ''] = release.split('/');
-      const revisionOf = ({ status }: { status?: { lastAttemptedRevision?: string } }): unknown =>
-        status?.lastAttemptedRevision;
-      return { resource: KUSTOMIZATIONS, namespace, name, revisionOf };
+      return { resource: KUSTOMIZATIONS, namespace, name, deploysTo, revisionOf };
     },
     marks(_job, release) {
       const [, namespace = '', name = ''] = release.split('/');

@@ -1,3 +1,5 @@
+import type { Container, Job } from './job.js';
+
 export function parseImage(image: string): { tag: string | undefined; pinned: boolean } {
   const [name = '', digest] = image.split('@');
   const colon = name.lastIndexOf(':');
@@ -16,4 +18,21 @@ export function repositoryOf(image: string): string {
 export function defaultPullPolicy(image: string): string {
   const { tag, pinned } = parseImage(image);
   return tag === 'latest' || (tag === undefined && !pinned) ? 'Always' : 'IfNotPresent';
+}
+
+const COMMIT = /(^|[-_.])g?(?=[a-f]*\d)[0-9a-f]{7,64}($|[-_.])/;
+/** Only suffixes that are known to be fixed, since one that is missing here costs no more than an extra run. */
+const FULL_VERSION =
+  /^v?\d+\.\d+\.\d+([-_.](\d+|[a-z]{1,5}\.?\d+|alpine\d*|debian|slim|bookworm|bullseye|trixie|ubuntu|distroless|ce|ee))*$/;
+
+/** Whether the content behind the container's image can change while its name does not. */
+export function canMove({ image = '', imagePullPolicy }: Container): boolean {
+  const { tag = 'latest', pinned } = parseImage(image);
+  if (pinned || image === '') return false;
+  if (tag === 'latest' || tag.startsWith('latest-')) return true;
+  return imagePullPolicy === 'Always' && !COMMIT.test(tag) && (tag.length > 128 || !FULL_VERSION.test(tag));
+}
+
+export function movingImageOf({ spec: { template } }: Job): string | undefined {
+  return [...(template.spec?.containers ?? []), ...(template.spec?.initContainers ?? [])].find(canMove)?.image;
 }

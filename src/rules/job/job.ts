@@ -86,7 +86,8 @@ export function managersOf({ metadata }: KubeObject): string[] {
 }
 
 export function without(map: StringMap | undefined, keys: readonly string[]): StringMap {
-  return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !keys.includes(key)));
+  const omitted = new Set(keys);
+  return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !omitted.has(key)));
 }
 
 export const isIgnored = (job: Job): boolean => job.metadata.labels?.[IGNORE_LABEL] === 'true';

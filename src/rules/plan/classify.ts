@@ -9,7 +9,9 @@ import { renderedRunOf } from './rendered.js';
 function kindOf(job: Job, { setsOwners, hooks, ordinaryKind }: Deployer): Kind {
   if (isScheduledElsewhere(job) || (hasOwner(job) && !setsOwners)) return 'managed';
   // An Argo CD annotation means nothing to Helm. One that `jobgate mutate` wrote means something only to Argo CD.
-  const isArgoHook = argoPhasesOf(job).length > 0 && (hooks ? hooks === 'argo-cd' : !renderedRunOf(job));
+  const isRenderedHook = renderedRunOf(job) === 'on-change' && helmEventsOf(job).length > 0;
+  const isArgoHook =
+    argoPhasesOf(job).length > 0 && (hooks ? hooks === 'argo-cd' && !isRenderedHook : !renderedRunOf(job));
   if (isProtectedHook(job) || isArgoHook) return 'event-hook';
   if (helmEventsOf(job).length === 0) return ordinaryKind;
   // A person who sends a hook by hand asks for it to run.

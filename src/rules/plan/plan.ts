@@ -1,8 +1,10 @@
+import { inputSourcesOf, type InputSource } from '../job/inputs.js';
 import { isIgnored, type Job } from '../job/job.js';
 import { IGNORE_LABEL } from '../job/names.js';
-import { versionHash } from '../version/version-hash.js';
+import { podWithoutIgnored, versionHash } from '../version/version-hash.js';
 import { classify } from './classify.js';
-import { KINDS, roleOf, type Origin } from './kinds.js';
+import type { ClusterDefaults } from './defaults.js';
+import { KINDS, type Origin } from './kinds.js';
 import type { JobPolicy } from './policy.js';
 import { resolveSettings, type Resolution } from './settings.js';
 import { asSent, hasRoomForMarks, stampedOrigin } from './stamp.js';
@@ -22,19 +24,21 @@ export interface PlanOptions {
   fieldManager?: string;
   /** The result of an earlier classification. */
   origin?: Origin;
+  /** Only `run` depends on it. */
+  cluster?: ClusterDefaults;
 }
 
 export function planJob<T extends Job>(job: T, options: PlanOptions): Plan<T> {
   const sent = asSent(job);
   const origin = options.origin ?? classify(sent, options);
-  const resolution = resolveSettings(sent, origin, options.policies);
+  const resolution = resolveSettings(sent, origin, options.policies, options.cluster);
   const { settings } = resolution;
   return { sent, origin, series: settings.series, hash: versionHash(sent, settings), ...resolution };
 }
 
 /** For a Job that exists: it keeps the kind that it got when it was created. */
-export function planStored<T extends Job>(job: T, policies: readonly JobPolicy[]): Plan<T> {
-  return planJob(job, { policies, origin: stampedOrigin(job) });
+export function planStored<T extends Job>(job: T, policies: readonly JobPolicy[], cluster?: ClusterDefaults): Plan<T> {
+  return planJob(job, { policies, cluster, origin: stampedOrigin(job) });
 }
 
 /** Another program's Job that has not opted in. It does not even count as a run of its series. */
@@ -53,12 +57,6 @@ export function policiesBehind({ sources }: Plan): string[] {
   return [...new Set(Object.values(sources).flatMap((source) => (source.from === 'policy' ? source.policy : [])))];
 }
 
-/** A Job that comes with every deploy and would be skipped by default, so is to be searched for the signs of a repair first. */
-export function mayBeRepair({ origin, settings, sources }: Plan): boolean {
-  const comesEachTime = roleOf(origin) === 'hook' || origin.stem !== undefined;
-  return comesEachTime && settings.run === 'on-change' && !sources.run && !sources.version;
-}
-
 /** Whether a change of this input, or of this one key of it, leaves the Job as it was. */
 export function ignoresInput(
   { settings }: Plan,
@@ -71,3 +69,15 @@ export function ignoresInput(
     (ignored) => ignored.kind === kind && ['', name, `${name}/${key}`].includes(ignored.name),
   );
 }
+
+/** The ConfigMaps and Secrets whose content bears on whether a run still counts. */
+export function inputsThatCount(plan: Plan): InputSource[] {
+  return inputSourcesOf(podWithoutIgnored(plan.sent, plan.settings['ignore-fields'])).filter(
+    (source) =>
+      !ignoresInput(plan, source) &&
+      (source.keys === 'all' || source.keys.some((key) => !ignoresInput(plan, source, key))),
+  );
+}
+
+/** Whether a person has said when the Job is to run. */
+export const isVouchedFor = ({ sources }: Plan): boolean => sources.run !== undefined || sources.version !== undefined;

@@ -1,4 +1,6 @@
 /** The settings, and how each is written. */
+import { isName, isNameAndKey } from '../prerequisites/kind.js';
+import { prerequisiteKind, PREREQUISITES } from '../prerequisites/kinds.js';
 import type { VersionSettings } from '../version/version-hash.js';
 
 export const BINDABLE_KINDS = {
@@ -48,19 +50,12 @@ interface Syntax<T> {
 const MAX_TEXT_LENGTH = 253;
 const MAX_REFERENCE_LENGTH = 600;
 const MAX_LIST_LENGTH = 32;
-const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 
 /** Blank as the API server sees it, which is not quite as `trim` does. What it lets into a JobPolicy must parse. */
 const isBlank = (text: string): boolean => /^\p{White_Space}*$/u.test(text);
 
 const shortText = (text: string): string | undefined =>
   isBlank(text) || [...text].length > MAX_TEXT_LENGTH ? undefined : text;
-
-/** `NAME`, or `NAME/KEY`. */
-function isNameAndKey(text: string): boolean {
-  const [name = '', key = 'any', ...rest] = text.split('/');
-  return OBJECT_NAME.test(name) && /^[\w.-]{1,253}$/.test(key) && rest.length === 0;
-}
 
 function oneOf<T extends string>(field: string, ...values: T[]): Syntax<T> {
   return { field, expected: `one of ${values.join(', ')}`, parse: (text) => values.find((v) => v === text.trim()) };
@@ -83,28 +78,8 @@ function references<Kind extends string>(
   };
 }
 
-const isName = (text: string): boolean => OBJECT_NAME.test(text);
-const isType = (text: string): boolean => isName(text) && text.split('.').length > 2;
-
-/** What may follow each word of `wait-for`. */
-const AWAITED = {
-  crd: isType,
-  job: (text: string) => isName(text.replace(/@[!-~]+$/, '')),
-  deployment: isName,
-  statefulset: isName,
-  daemonset: isName,
-  service: isName,
-  secret: isNameAndKey,
-  configmap: isNameAndKey,
-  pvc: isName,
-};
-export type AwaitedKind = keyof typeof AWAITED;
-
-function isPrerequisite({ kind, name }: Prerequisite): boolean {
-  if (`${kind}/${name}`.length > MAX_REFERENCE_LENGTH) return false;
-  if (Object.hasOwn(AWAITED, kind)) return AWAITED[kind as AwaitedKind](name);
-  return isType(kind) && isName(name.replace(/=[A-Za-z][\w./-]*$/, ''));
-}
+const isPrerequisite = ({ kind, name }: Prerequisite): boolean =>
+  `${kind}/${name}`.length <= MAX_REFERENCE_LENGTH && Boolean(prerequisiteKind(kind)?.accepts(name));
 
 /** The object's name, and the key, version or condition after it. */
 export function partsOfName({ name }: Prerequisite): [name: string, detail?: string] {
@@ -156,11 +131,11 @@ export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
   'bound-to': {
     field: 'boundTo',
     expected: `up to ${MAX_LIST_LENGTH} of KIND/NAME, where KIND is pvc, configmap, secret, service, statefulset or deployment, such as "pvc/data-db-0"`,
-    parse: references(BINDABLE_KINDS, ({ name }) => OBJECT_NAME.test(name)),
+    parse: references(BINDABLE_KINDS, ({ name }) => isName(name)),
   },
   'wait-for': {
     field: 'waitFor',
-    expected: `up to ${MAX_LIST_LENGTH} of KIND/NAME, where KIND is ${Object.keys(AWAITED).join(', ')} or PLURAL.GROUP, such as "statefulset/db, job/migrate@1.4.2, secret/db/password"`,
+    expected: `up to ${MAX_LIST_LENGTH} of KIND/NAME, where KIND is ${Object.keys(PREREQUISITES).join(', ')} or PLURAL.GROUP, such as "statefulset/db, job/migrate@1.4.2, secret/db/password"`,
     parse: references(undefined, isPrerequisite),
   },
   'wait-timeout': {

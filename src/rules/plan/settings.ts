@@ -1,5 +1,5 @@
 import { deployerOf } from '../deployers/deployers.js';
-import { isProtectedHook } from '../job/hooks.js';
+import { helmEventsOf, isProtectedHook } from '../job/hooks.js';
 import { podLabelsOf, type Job } from '../job/job.js';
 import {
   IGNORE_LABEL,
@@ -12,7 +12,7 @@ import {
   WOULD_REPLACE_ANNOTATION,
 } from '../job/names.js';
 import { nearest, quote, show } from '../job/text.js';
-import { withDefaults } from './defaults.js';
+import { withDefaults, type ClusterDefaults, type Sign } from './defaults.js';
 import { KINDS, type Origin } from './kinds.js';
 import { latePolicyWarnings } from './late-policy.js';
 import { mayOptIn } from './managed.js';
@@ -26,7 +26,6 @@ import {
   type SettingKey,
   type Settings,
 } from './setting-values.js';
-import type { Sign } from './signs/sign.js';
 
 export type Source = { from: 'annotation' | 'revision' } | { from: 'policy'; policy: string };
 
@@ -128,13 +127,14 @@ function dropDrifting({ set, warnings }: Chosen): void {
   }
 }
 
-/** A policy may well make every Job wait for one of them. */
+/** A Job waits neither for itself nor for the latest run of its own series. A policy may well ask that of every Job. */
 function dropSelfWait({ metadata }: Job, { set, sources, errors }: Chosen): void {
   const isSelf = (awaited: Prerequisite): boolean =>
-    awaited.kind === 'job' && partsOfName(awaited)[0] === metadata.name;
+    awaited.kind === 'job' && (partsOfName(awaited)[0] === metadata.name || awaited.name === set.series);
   if (!set['wait-for']?.some(isSelf)) return;
+  const namesItself = set['wait-for'].some((one) => isSelf(one) && partsOfName(one)[0] === metadata.name);
   set['wait-for'] = set['wait-for'].filter((prerequisite) => !isSelf(prerequisite));
-  if (sources['wait-for']?.from === 'annotation')
+  if (namesItself && sources['wait-for']?.from === 'annotation')
     errors.push(`${PREFIX}wait-for: "job/${metadata.name}" is this Job. Name another, such as "job/db-init"`);
 }
 
@@ -145,11 +145,18 @@ function dropSelfWait({ metadata }: Job, { set, sources, errors }: Chosen): void
 function renderedDefault(job: Job, origin: Origin): Settings['run'] | undefined {
   const run = renderedRunOf(job);
   const runsMore = run === 'always' || run === 'on-deploy' || origin.kind === 'direct';
-  return (deployerOf(origin).hooks === 'argo-cd' || runsMore) && !isProtectedHook(job) ? run : undefined;
+  // A Helm hook's default is worked out anew, because the rendered one is no ground to skip it.
+  const wasOrdinary = deployerOf(origin).hooks === 'argo-cd' && helmEventsOf(job).length === 0;
+  return (wasOrdinary || runsMore) && !isProtectedHook(job) ? run : undefined;
 }
 
 /** A Job's annotation beats a JobPolicy, which beats the table. Each setting is resolved on its own. */
-export function resolveSettings(job: Job, origin: Origin, policies: readonly JobPolicy[]): Resolution {
+export function resolveSettings(
+  job: Job,
+  origin: Origin,
+  policies: readonly JobPolicy[],
+  cluster: ClusterDefaults = { detectRepairs: true },
+): Resolution {
   const warnings: string[] = [];
   const annotated = fromAnnotations(job, warnings).filter(({ key }) => key !== 'run' || !renderedRunOf(job));
   const gated = origin.kind !== 'managed' || mayOptIn(job);
@@ -158,20 +165,25 @@ export function resolveSettings(job: Job, origin: Origin, policies: readonly Job
   const optsIn = gated && (annotated.length > 0 || selected.some((policy) => patternsOf(policy).length > 0));
   if (origin.kind === 'managed' && !optsIn) {
     const ignored = annotated.length > 0 ? ['its settings have no effect on a Job that another controller runs'] : [];
-    return { ...withDefaults(job, origin, { run: 'always' }), sources: {}, errors: [], warnings: ignored };
+    return { ...withDefaults(job, origin, { run: 'always' }, cluster), sources: {}, errors: [], warnings: ignored };
   }
 
   warnings.push(...latePolicyWarnings(job, selected));
   const chosen = choose([...annotated, ...selected.flatMap((policy) => fromPolicy(job, policy))], warnings);
   const { set, sources, errors } = chosen;
   if (origin.kind === 'managed') dropDrifting(chosen);
-  dropSelfWait(job, chosen);
   // With `version` the series is part of the hash, which must not depend on what a cluster holds.
   if (origin.stem && !sources.series && !sources.version)
     [set.series, sources.series] = [origin.stem, { from: 'revision' }];
+  dropSelfWait(job, chosen);
 
-  const { settings, signs } = withDefaults(job, origin, { ...set, run: set.run ?? renderedDefault(job, origin) });
-  const moving = signs.find(({ name }) => name === 'moving-tag');
+  const { settings, signs } = withDefaults(
+    job,
+    origin,
+    { ...set, run: set.run ?? renderedDefault(job, origin) },
+    cluster,
+  );
+  const moving = signs[0]?.name === 'moving-tag' && signs[0];
   if (moving) warnings.push(`${moving.evidence}, so this Job runs on every deploy. ${MOVING_TAG_REMEDY}`);
   return { settings, sources, errors, signs, warnings };
 }

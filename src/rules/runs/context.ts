@@ -2,14 +2,14 @@
 import type { InputKind } from '../job/inputs.js';
 import { controllerOf, type Job, type StringMap } from '../job/job.js';
 import { show } from '../job/text.js';
-import { hasWitness, lateWitnesses, trimmed, type Installation } from './installation.js';
+import { LATE_WITNESS_WINDOW_MS, type Installation, type Witness } from './installation.js';
 
 export interface BoundObject {
   kind: string;
   name: string;
   /** Absent if the object did not exist. */
   uid?: string;
-  /** It is made anew for each deploy. */
+  /** The object is a hook, so its deployer makes it anew for each deploy. */
   hook?: true;
 }
 
@@ -24,13 +24,15 @@ export interface Input {
   lastDigests?: StringMap;
 }
 
-/** Where Helm's record of a release stood. */
+/** One revision of a Helm release. */
 export interface ReleaseMark {
   /** When the release was first installed, to the nanosecond. It tells one installation from the next. */
   installedAt: string;
   revision: number;
   /** A keyed digest of the chart and the values. */
   digest: string;
+  /** Where Helm keeps the release's Secrets, if that is not the Job's namespace. */
+  storedIn?: string;
   /** The Job did not run in this revision. */
   skipped?: true;
 }
@@ -42,26 +44,46 @@ export interface RunContext {
   keyId?: string;
   inputs?: Input[];
   installation?: Installation;
-  /** A hook that ran before its release had objects. The first that appear become its witnesses. */
+  /** A hook that ran before its application had objects. The first that appear become its witnesses. */
   awaitsWitnesses?: boolean;
-  /** At the last revision in which the Job ran or was skipped. */
+  /** The last revision in which the Job ran or was skipped. */
   release?: ReleaseMark;
-  /** Without `release`, what tells one deploy from the next: `revision:` or `images:`, and a digest. */
+  /** Under Argo CD and Flux: `revision:` and a digest of the source's revision. */
   deploy?: string;
   /** Of a run that a person recorded, until a Job has matched it. */
   provisional?: 'marked' | 'adopted';
 }
 
-/** Helm's record or a witness can tell this installation from the next. */
-export function showsInstallation(context: RunContext | undefined): boolean {
-  return Boolean(context?.release) || hasWitness(context?.installation);
+export const releaseOf = (context: RunContext | undefined): string | undefined =>
+  context?.installation?.identified ? context.installation.releases[0]?.id : undefined;
+
+export const witnessesIn = (context: RunContext | undefined): Witness[] =>
+  (context?.installation?.identified && context.installation.releases[0]?.witnesses) || [];
+
+/** Whether Helm's revision or a witness can tell this installation from the next. */
+export const showsInstallation = (context: RunContext | undefined): boolean =>
+  Boolean(context?.release) || witnessesIn(context).length > 0;
+
+/**
+ * The run's witnesses. A PreSync hook runs before its application has any object, so it takes those of `present` that
+ * appeared right after it: had the application been installed again since, the hook would have run again first.
+ */
+export function witnessesOfRun(
+  run: { startedAt: string; finishedAt?: string; context?: RunContext },
+  present: readonly Witness[],
+): Witness[] {
+  if (!run.context?.awaitsWitnesses) return witnessesIn(run.context);
+  const lastMs = Date.parse(run.finishedAt ?? run.startedAt) + LATE_WITNESS_WINDOW_MS;
+  return present.filter(({ createdAt }) => Date.parse(createdAt) <= lastMs);
 }
 
 /** As a message names it. */
 export const kindAndName = ({ kind, name }: { kind: string; name: string }): string => `${kind} ${show(name)}`;
 
-export const counterpart = <T extends { kind: string; name: string }>(item: T, among: T[] | undefined): T | undefined =>
-  among?.find(({ kind, name }) => kind === item.kind && name === item.name);
+export const counterpart = <T extends { kind: string; name: string }>(
+  item: Pick<T, 'kind' | 'name'>,
+  among: readonly T[] | undefined,
+): T | undefined => among?.find(({ kind, name }) => kind === item.kind && name === item.name);
 
 export function ownerOf(job: Job): BoundObject | undefined {
   const owner = controllerOf(job) ?? job.metadata.ownerReferences?.[0];
@@ -76,7 +98,7 @@ export function changedKeys(then: Input | undefined, now: Input): string[] {
 }
 
 /** Marks the inputs that differ at the end of a run. A Job that fills its own Secret must not match an emptied one. */
-export function settledAgainst(start: RunContext, end: RunContext): RunContext {
+export function settledAgainst(start: RunContext, end: Pick<RunContext, 'keyId' | 'inputs'>): RunContext {
   if (!start.inputs || start.keyId !== end.keyId) return start;
   const inputs = start.inputs.map((input): Input => {
     const after = counterpart(input, end.inputs);
@@ -87,32 +109,4 @@ export function settledAgainst(start: RunContext, end: RunContext): RunContext {
       : input;
   });
   return { ...start, inputs };
-}
-
-interface RecordedRun {
-  startedAt: string;
-  finishedAt?: string;
-  context?: RunContext;
-}
-
-/** The run's installation, with the witnesses that it was waiting for, if they have come. */
-export function installationOfRun(run: RecordedRun, now: Installation): Installation | undefined {
-  const { installation, awaitsWitnesses, release } = run.context ?? {};
-  const present = now.releases.find(({ id }) => id === installation?.releases[0]?.id);
-  if (!present || hasWitness(installation) || !(awaitsWitnesses || release)) return installation;
-  // A run that went by Helm's record took none. Whatever is older than the run was there for it.
-  const witnesses = release
-    ? present.witnesses.filter(({ createdAt }) => createdAt <= run.startedAt)
-    : lateWitnesses(run, present.witnesses);
-  return trimmed({ identified: true, releases: [{ id: present.id, witnesses }] });
-}
-
-/** A run's context after a duplicate has found it to hold. What shows its installation today takes over. */
-export function renewedContext(then: RunContext | undefined, now: RunContext | undefined): RunContext | undefined {
-  if (then?.provisional && now) return { ...now, installation: now.installation && trimmed(now.installation) };
-  if (!then || !now?.installation || (now.release?.revision ?? Infinity) < (then.release?.revision ?? 0)) return then;
-  const release = now.release && { ...now.release, skipped: true as const };
-  const renewed = { ...then, release, deploy: now.deploy };
-  const shown = hasWitness(now.installation) || (now.release && !then.installation?.identified);
-  return shown ? { ...renewed, installation: trimmed(now.installation), awaitsWitnesses: undefined } : renewed;
 }

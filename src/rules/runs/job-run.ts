@@ -1,16 +1,12 @@
 import { hash } from 'node:crypto';
 import { deployerOf } from '../deployers/deployers.js';
 import { parseImage } from '../job/image.js';
-import { podLabelsOf, timestamp, type Job, type KubeObject, type Metadata, type StringMap } from '../job/job.js';
-import { HASH_LABEL, SERIES_LABEL } from '../job/names.js';
-import { doesWork, finishedAtOf, outcomeOf } from '../job/state.js';
+import { podLabelsOf, type Job, type KubeObject, type Metadata, type StringMap } from '../job/job.js';
 import { clip } from '../job/text.js';
-import { roleOf, storedOrigin, type StoredOrigin } from '../plan/kinds.js';
-import { policiesBehind, type Plan } from '../plan/plan.js';
-import { RECIPE } from '../version/version-hash.js';
+import { roleOf, type StoredOrigin } from '../plan/kinds.js';
+import type { Plan } from '../plan/plan.js';
 import type { Attempt, Failure } from './attempts.js';
 import type { RunContext } from './context.js';
-import { withTokensOf } from './tokens.js';
 
 /** `Forgotten`: it completed, and its Job was then deleted. It stands for no Job, but pods that wait for it may start. */
 export type Outcome = Attempt['outcome'] | 'Forgotten';
@@ -30,6 +26,8 @@ export interface Duplicates {
   /** How many came in the hour that began at `burstSince`. */
   burst?: number;
   burstSince?: string;
+  /** The UID of the Job that was counted last, so that a retry does not count it again. */
+  lastJob?: string;
 }
 
 /** Documented field by field in the CRD. It is all in `spec`, because backup tools leave `status` out. */
@@ -42,12 +40,15 @@ export interface RunSpec extends StoredOrigin {
   outcome: Outcome;
   startedAt: string;
   finishedAt?: string;
+  finishedVersion?: string;
   sequence: number;
   superseded: boolean;
   undoneBy?: string;
   undoneOn?: 'SyncFail';
   completions?: number;
   partial?: boolean;
+  recordedLate?: boolean;
+  rerunRequested?: boolean;
   evicted?: string[];
   forgetWith?: JobIdentity;
   keptFor?: string;
@@ -72,8 +73,6 @@ export interface JobRun extends KubeObject {
 
 const VERSION_LABEL = 'app.kubernetes.io/version';
 
-export const MAX_REASON_LENGTH = 1024;
-
 export const seriesId = (series: string): string => hash('sha256', series).slice(0, 20);
 
 /** FROZEN. Being deterministic is what lets the API server arbitrate between two claims. */
@@ -87,7 +86,7 @@ export function runName(series: string, versionHash: string): string {
 }
 
 /** For people to read. Nothing is decided from it. */
-function versionLabel({ sent, settings }: Plan): string {
+export function versionLabel({ sent, settings }: Plan): string {
   const image = sent.spec.template.spec?.containers?.[0]?.image ?? '';
   const label = (key: string): string | undefined => sent.metadata.labels?.[key] ?? podLabelsOf(sent)[key];
   const fromImage = parseImage(image).tag ?? image.split('@')[1]?.slice(0, 19) ?? 'latest';
@@ -101,11 +100,6 @@ export function forgetWithOf({ sent, origin, sources }: Plan): JobIdentity | und
   const kept = roleOf(origin) === 'resource' && !sent.metadata.generateName && !deployerOf(origin).recreates?.(sent);
   return kept && !sources.run ? identityOf(sent) : undefined;
 }
-
-export type RunStart = Pick<RunSpec, 'startedAt' | 'cause' | 'reason' | 'context' | 'parts'>;
-
-const MAX_ATTEMPTS = 5;
-const MAX_VERSIONS = 20;
 
 /** Oldest first. The last is the run itself. */
 export function attemptsOf({ spec }: JobRun): Attempt[] {
@@ -129,90 +123,13 @@ export function versionsOf({ sent, settings }: Plan): string[] {
   );
 }
 
-/** The versions that a run stands for, once this Job has run or been skipped for it. */
-export const withVersionsOf = (plan: Plan, run?: JobRun): string[] =>
-  [...new Set([...(run?.spec.versions ?? []), ...versionsOf(plan)])].slice(-MAX_VERSIONS);
-
-/** What a new run keeps of the last of the same version. A claim that is taken up again is no new attempt. */
-function carriedOver(plan: Plan, earlier: JobRun | undefined): Partial<RunSpec> {
-  const isResumed = earlier?.spec.job.uid === plan.sent.metadata.uid && earlier?.spec.outcome === 'Running';
-  const attempts = !earlier || isResumed ? earlier?.spec.earlierAttempts : attemptsOf(earlier);
-  return {
-    // One that still says Running has lost its Job.
-    earlierAttempts: attempts
-      ?.slice(1 - MAX_ATTEMPTS)
-      .map((one) => (one.outcome === 'Running' ? { ...one, outcome: 'Abandoned' } : one)),
-    rerunTokens: withTokensOf(plan, earlier?.spec.rerunTokens),
-    versions: withVersionsOf(plan, earlier),
-  };
-}
-
-/** The record of a run that starts now. `series` holds the records of its series, perhaps one of the same name. */
-export function startedRun(plan: Plan, namespace: string, start: RunStart, series: readonly JobRun[]): JobRun {
-  const name = runName(plan.series, plan.hash);
-  const earlier = series.find((run) => run.metadata.name === name);
-  const policies = policiesBehind(plan);
-  return {
-    apiVersion: 'jobgate.dev/v1',
-    kind: 'JobRun',
-    metadata: {
-      ...earlier?.metadata,
-      name,
-      namespace,
-      labels: { ...earlier?.metadata.labels, [HASH_LABEL]: plan.hash, [SERIES_LABEL]: seriesId(plan.series) },
-    },
-    spec: {
-      recipe: RECIPE,
-      series: plan.series,
-      versionHash: plan.hash,
-      version: versionLabel(plan),
-      job: identityOf(plan.sent),
-      ...storedOrigin(plan.origin),
-      outcome: 'Running',
-      ...start,
-      reason: clip(start.reason, MAX_REASON_LENGTH),
-      sequence: Math.max(0, ...series.map((run) => run.spec.sequence)) + 1,
-      superseded: false,
-      ...carriedOver(plan, earlier),
-      completions: plan.sent.spec.completions,
-      forgetWith: forgetWithOf(plan),
-      awaitedByPods: series.some((run) => run.spec.awaitedByPods) || undefined,
-      policies: policies.length > 0 ? policies : undefined,
-      duplicates: earlier?.spec.duplicates ?? { stopped: 0, audited: 0 },
-    },
-  };
-}
-
-export function withSpec(run: JobRun, changes: Partial<RunSpec>): JobRun {
-  return { ...run, spec: { ...run.spec, ...changes } };
-}
-
-/** The run as its finished Job ended it. A success policy, or scaling, can complete a Job with part of its work undone. */
-export function endedBy(job: Job, run: JobRun): JobRun {
-  const { completions = job.spec.completions } = run.spec;
-  const outcome = doesWork(job) ? outcomeOf(job) : 'Abandoned';
-  const whole =
-    completions === job.spec.completions && (!job.spec.successPolicy || job.status?.succeeded === completions);
-  const partial = (outcome === 'Complete' && !whole) || undefined;
-  return outcome ? withSpec(run, { outcome, finishedAt: finishedAtOf(job), partial }) : run;
-}
-
 export function latestOf(runs: readonly JobRun[]): JobRun | undefined {
   return runs.toSorted((a, b) => b.spec.sequence - a.spec.sequence)[0];
 }
 
-const HOUR_MS = 3_600_000;
+export const HOUR_MS = 3_600_000;
 /** More deploys of one version in an hour than people make. */
 export const LOOP_THRESHOLD = 10;
-
-export function withDuplicate(run: JobRun, counter: 'stopped' | 'audited', nowMs: number): JobRun {
-  const old = run.spec.duplicates;
-  const lastAt = timestamp(nowMs);
-  const sameHour = old.burstSince !== undefined && nowMs - Date.parse(old.burstSince) < HOUR_MS;
-  const burst = sameHour ? { burst: (old.burst ?? 0) + 1 } : { burst: 1, burstSince: lastAt };
-  const lastStoppedAt = counter === 'stopped' ? lastAt : old.lastStoppedAt;
-  return withSpec(run, { duplicates: { ...old, [counter]: old[counter] + 1, lastAt, lastStoppedAt, ...burst } });
-}
 
 /** When a duplicate was last skipped or rejected. A record may have only `lastAt`, which audit mode sets too. */
 export function lastStoppedAt({ spec: { duplicates } }: JobRun): string | undefined {

@@ -2,28 +2,28 @@
  * A run that a person recorded has gaps in its context: few may read jobgate's key, and work that is marked done may
  * come before its release does. The first Job that matches it fills them.
  */
-import { showsInstallation, counterpart, type BoundObject, type Input, type RunContext } from './context.js';
-import { withSpec, type JobRun } from './job-run.js';
+import { counterpart, showsInstallation, type BoundObject, type Input, type RunContext } from './context.js';
+import type { RunSpec } from './job-run.js';
 
-function filledInput(run: JobRun, then: RunContext, now: RunContext, input: Input): Input {
+function filledInput(startedAt: string, then: RunContext, now: RunContext, input: Input): Input {
   const before = counterpart(input, then.inputs);
   if (before?.digests && then.keyId === now.keyId) return before;
   // A person vouches for marked work. For an adopted run, the input must be as old as the run: one that is
   // absent may have been deleted since.
-  const unchanged =
-    then.provisional === 'marked' || (input.writtenAt !== undefined && input.writtenAt <= run.spec.startedAt);
+  const unchanged = then.provisional === 'marked' || (input.writtenAt !== undefined && input.writtenAt <= startedAt);
   return unchanged ? input : { ...input, state: 'Unsettled' };
 }
 
-export function withGapsFilled(run: JobRun, now: RunContext | undefined): JobRun {
-  const then = run.spec.context;
-  if (!then?.provisional || !now) return run;
+export function filledContext({ context: then, startedAt }: RunSpec, now: RunContext): RunContext | undefined {
+  if (!then?.provisional) return then;
   const known = (before: BoundObject | undefined, present: BoundObject | undefined): BoundObject | undefined =>
     before?.uid ? before : present;
-  const { installation, release } = showsInstallation(then) ? then : now;
-  const context: RunContext = {
+  const { installation, release } = showsInstallation(then)
+    ? then
+    : { ...now, release: now.release && { ...now.release, skipped: true as const } };
+  return {
     keyId: now.keyId,
-    inputs: now.inputs?.map((input) => filledInput(run, then, now, input)),
+    inputs: now.inputs?.map((input) => filledInput(startedAt, then, now, input)),
     owner: known(then.owner, now.owner),
     serviceAccount: known(then.serviceAccount, now.serviceAccount),
     boundTo: now.boundTo?.flatMap((bound) => known(counterpart(bound, then.boundTo), bound) ?? []),
@@ -31,13 +31,12 @@ export function withGapsFilled(run: JobRun, now: RunContext | undefined): JobRun
     installation,
     release,
   };
-  return withSpec(run, { context });
 }
 
 /** What to keep of a context that a person read for the next revision of a release. */
 export function provisionalContext(seen: RunContext, provisional: RunContext['provisional']): RunContext {
-  const { owner, serviceAccount, boundTo, installation, release } = seen;
+  const { owner, serviceAccount, boundTo, installation, awaitsWitnesses, release } = seen;
   const skipped = provisional === 'marked' || undefined;
   const current = release && { ...release, revision: release.revision - 1, skipped };
-  return { owner, serviceAccount, boundTo, installation, release: current, provisional };
+  return { owner, serviceAccount, boundTo, installation, awaitsWitnesses, release: current, provisional };
 }

@@ -1,13 +1,16 @@
 /** The one place where a verdict becomes words. People and their scripts rely on how each begins. */
+import type { AnyObjection } from '../checks/checks.js';
+import type { Missing } from '../facts/observation.js';
+import type { Ground } from '../grounds/grounds.js';
 import { PREFIX } from '../job/names.js';
 import { listOf, show } from '../job/text.js';
+import { NO_MIGRATION } from '../plan/defaults.js';
 import { KINDS } from '../plan/kinds.js';
 import { policiesBehind, type Plan } from '../plan/plan.js';
 import { renderedRunOf } from '../plan/rendered.js';
+import type { UnreadyState } from '../prerequisites/kind.js';
 import type { JobRun } from '../runs/job-run.js';
-import type { AnyObjection } from './checks/checks.js';
-import { describeSigns } from './checks/deploy.js';
-import type { Hold, Judgement, LetGo, Missing, Remedy, Verdict } from './verdict.js';
+import type { GateRemoval, Hold, Judgement, LetGo, PodVerdict, Remedy, Verdict } from './verdict.js';
 
 /** `would` is for a verdict that is not carried out: in audit mode, in a dry run, or for a file. */
 export type Mood = 'did' | 'would';
@@ -47,17 +50,66 @@ export function describeRun({ metadata, spec }: JobRun): string {
   return `the run of Job ${show(spec.job.name)} that completed at ${spec.finishedAt ?? spec.startedAt} (JobRun ${metadata.name})`;
 }
 
-export const describeMissing = (missing: readonly Missing[]): string =>
-  missing.map(({ kind, name, state }) => `${kind}/${name} (${state})`).join(', ');
+const GATE_REMOVALS: Record<GateRemoval, string> = {
+  ready: 'its prerequisites are ready',
+  sibling: 'another pod of its controller is past the gate',
+  unasked: 'it no longer asks to wait',
+  mode: 'the namespace is not in enforce mode',
+};
 
-/** What a Job or a pod waits for. */
-export const describeWait = (missing: readonly Missing[], cycle?: readonly string[]): string =>
+const STATES: Record<Exclude<UnreadyState, 'KindForbidden'>, string> = {
+  NotReady: 'not ready',
+  NotFound: 'not found',
+  BeingDeleted: 'being deleted',
+  NotEstablished: 'not established',
+  NotNamespaced: 'only objects in the namespace can be waited for',
+  NotComplete: 'not complete',
+  Failed: 'failed',
+  NotSent: 'not sent yet in this deploy',
+  Uninstalled: 'ran for an installation that is gone',
+  SecretsForbidden: 'jobgate may not read Secrets: set the chart value rbac.readSecrets',
+  Unreadable: 'cannot be checked',
+};
+
+export const describeState = ({ kind, state }: Missing): string =>
+  state === 'KindForbidden'
+    ? `jobgate may not read ${kind}: add it to the chart value waitFor.resources`
+    : STATES[state];
+
+const describeMissing = (missing: readonly Missing[]): string =>
+  missing.map((one) => `${one.kind}/${one.name} (${describeState(one)})`).join(', ');
+
+const describeWait = (missing: readonly Missing[], cycle?: readonly string[]): string =>
   describeMissing(missing) +
   (cycle ? `. That is a cycle, which cannot end by itself: ${cycle.join(' waits for ')}` : '');
 
+export const sayOfPod = (verdict: PodVerdict): string =>
+  verdict.outcome === 'start'
+    ? `released: ${GATE_REMOVALS[verdict.cause]}`
+    : `waiting for ${describeWait(verdict.missing, verdict.cycle)}`;
+
+export const describeGround = ({ name, evidence }: Ground): string => `${name}, since ${evidence}`;
+
+export const TO_SKIP = `To skip it when it is unchanged, set ${PREFIX}run: on-change`;
+
+/** Why no ground holds. A Job that gives no sign may have one of its release's name. */
+export function describeSigns({ signs, settings }: Plan): string {
+  const evidence = (signs.length === 0 && settings.run !== 'on-deploy' ? [NO_MIGRATION] : signs).map(
+    (sign) => sign.evidence,
+  );
+  return `runs on every deploy: ${listOf(evidence) || 'run is on-deploy'}`;
+}
+
+function whyNoGround(plan: Plan, after: string | undefined): string {
+  const together = after === undefined ? '' : `, and the hook ${show(after)} has run in this revision`;
+  return describeSigns(plan) + together + (plan.sources.run ? '' : `. ${TO_SKIP}`);
+}
+
 /** The details of the first cause. */
 export function describeObjections(objections: readonly AnyObjection[]): string {
-  return listOf(objections.filter(({ cause }) => cause === objections[0]?.cause).map(({ detail }) => detail));
+  return listOf([
+    ...new Set(objections.filter(({ cause }) => cause === objections[0]?.cause).map(({ detail }) => detail)),
+  ]);
 }
 
 /** A policy is named at the end of the sentence. */
@@ -75,7 +127,7 @@ function whyItRan(verdict: Judgement & { outcome: 'run' }, plan: Plan): string {
     case 'Always':
       return `: run is always${whyAlways(plan)}`;
     case 'Deploy':
-      return `: ${describeSigns(plan.signs)}`;
+      return `: ${whyNoGround(plan, verdict.after)}`;
     case 'NewVersion':
       return `: new version${verdict.differences.length > 0 ? `: ${listOf(verdict.differences)}` : ''}`;
     case 'Retry':
@@ -117,6 +169,10 @@ function evidenceOf(verdict: Exclude<Verdict, LetGo>, plan: Plan, mood: Mood): s
   }
 }
 
+const SENDERS_REMEDY =
+  `A new value of the annotation ${PREFIX}rerun asks for one more run, ` +
+  `and ${PREFIX}on-duplicate: skip completes a duplicate without an error`;
+
 function describeRemedy({ namespace, runs, inMemory }: Remedy): string {
   const command = `kubectl delete jobrun ${runs.join(' ')} -n ${show(namespace)}`;
   return `To run it again: ${inMemory ? 'restart jobgate, whose ledger is in memory. In a cluster: ' : ''}${command}`;
@@ -128,8 +184,8 @@ export function say(verdict: Verdict, plan: Plan, mood: Mood = 'did'): string {
   // A bad value names its own source, and a hold is no verdict of a policy's yet.
   const policies = verdict.outcome === 'refuse' || verdict.outcome === 'hold' ? [] : policiesBehind(plan);
   const source = policies.length > 0 ? ` (JobPolicy ${policies.join(', ')})` : '';
-  // The command comes last, so that it can be copied whole.
-  const token =
-    verdict.outcome === 'reject' ? `. A new value of the annotation ${PREFIX}rerun asks for one more run` : '';
-  return sentence + source + token + ('remedy' in verdict ? `. ${describeRemedy(verdict.remedy)}` : '');
+  const ground = verdict.outcome === 'skip' && verdict.ground ? `; ground: ${describeGround(verdict.ground)}` : '';
+  // What the sender can do with no further right comes first, and the command last, so that it can be copied whole.
+  const own = verdict.outcome === 'reject' ? `. ${SENDERS_REMEDY}` : '';
+  return sentence + source + ground + own + ('remedy' in verdict ? `. ${describeRemedy(verdict.remedy)}` : '');
 }

@@ -1,15 +1,8 @@
 /** A verdict is data: an outcome, its cause, the evidence and a remedy. `say` words it, and nothing reads the words. */
-import type { Prerequisite } from '../plan/setting-values.js';
+import type { AnyObjection } from '../checks/checks.js';
+import type { Missing } from '../facts/observation.js';
+import type { Ground } from '../grounds/grounds.js';
 import type { JobIdentity, JobRun, Outcome } from '../runs/job-run.js';
-import type { AnyObjection } from './checks/checks.js';
-
-/** A prerequisite that is not met. */
-export interface Missing extends Prerequisite {
-  /** It tells nothing that whoever may create a Job could not find out. */
-  state: string;
-  /** More, for a reader who has looked with their own rights. */
-  detail?: string;
-}
 
 /** How to run a duplicate all the same. */
 export interface Remedy {
@@ -21,15 +14,28 @@ export interface Remedy {
 }
 
 type RunEvidence =
-  | { cause: 'FirstRun' | 'Always' | 'Deploy' }
+  | { cause: 'FirstRun' | 'Always' }
+  /** No ground holds. `after` is the hook whose run made this revision more than a repeat. */
+  | { cause: 'Deploy'; after?: string }
   | { cause: 'NewVersion'; differences: string[] }
   | { cause: 'Retry'; last: Outcome }
   | { cause: AnyObjection['cause']; objections: AnyObjection[] };
 
+export interface Duplicate {
+  outcome: 'skip' | 'reject';
+  cause: 'Duplicate';
+  run: JobRun;
+  /** A skip always has one. */
+  ground?: Ground;
+  /** A rollback returns the series to this run. */
+  isRollback: boolean;
+  remedy: Remedy;
+}
+
 /** What `decide` makes of a Job and its evidence. */
 export type Judgement =
   | ({ outcome: 'run' } & RunEvidence)
-  | { outcome: 'skip' | 'reject'; cause: 'Duplicate'; run: JobRun; remedy: Remedy }
+  | Duplicate
   | {
       outcome: 'wait';
       cause: 'Prerequisites' | 'Cycle';
@@ -65,4 +71,14 @@ export type Verdict =
   | { outcome: 'replace'; cause: 'Changed'; what: string }
   | { outcome: 'refuse'; cause: 'NotReplaceable'; what: string; obstacle?: string };
 
-export const badSettings = (errors: string[]): Verdict => ({ outcome: 'refuse', cause: 'BadSetting', errors });
+/** Why a pod's gate comes off. */
+export type GateRemoval = 'ready' | 'sibling' | 'unasked' | 'mode';
+
+export type PodVerdict =
+  { outcome: 'start'; cause: GateRemoval } | { outcome: 'wait'; missing: readonly Missing[]; cycle?: string[] };
+
+export const badSettings = (errors: string[]): Verdict & { outcome: 'refuse' } => ({
+  outcome: 'refuse',
+  cause: 'BadSetting',
+  errors,
+});

@@ -4,7 +4,7 @@ import { patchBetween } from '../../../src/rules/edits/json-patch.js';
 import { admittedJob } from '../../../src/rules/edits/on-create.js';
 import { planUpdate, updatedJob } from '../../../src/rules/edits/on-update.js';
 import { planJob } from '../../../src/rules/plan/plan.js';
-import { holdOf } from '../../../src/rules/verdict/decide.js';
+import { holdOf } from '../../../src/rules/questions/decide.js';
 import { say } from '../../../src/rules/verdict/say.js';
 import { anyJob, SEEDED } from '../../fixtures/arbitrary-jobs.js';
 import { aJob, ARGO_TRACKED, patched } from '../../fixtures/jobs.js';

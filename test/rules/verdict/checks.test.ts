@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { planJob } from '../../../src/rules/plan/plan.js';
 import { renewedContext } from '../../../src/rules/runs/context.js';
 import { startedRun, withSpec } from '../../../src/rules/runs/job-run.js';
-import { objectionsTo } from '../../../src/rules/verdict/checks/checks.js';
+import { objectionsTo } from '../../../src/rules/checks/checks.js';
 import { aJob, ARGO_TRACKED, FINISHED_AT, helmHook, ownedBy } from '../../fixtures/jobs.js';
 
 const [BEFORE, AFTER] = ['2026-01-15T09:29:59Z', '2026-01-15T09:30:01Z'];

@@ -3,7 +3,7 @@ import { createDigester } from '../../../src/rules/job/inputs.js';
 import { planJob } from '../../../src/rules/plan/plan.js';
 import { startedRun, withSpec } from '../../../src/rules/runs/job-run.js';
 import { digestParts } from '../../../src/rules/runs/parts.js';
-import { decide } from '../../../src/rules/verdict/decide.js';
+import { decide } from '../../../src/rules/questions/decide.js';
 import { say } from '../../../src/rules/verdict/say.js';
 import { aJob, FINISHED_AT, HELM_RELEASED, helmHook } from '../../fixtures/jobs.js';
 
