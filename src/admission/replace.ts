@@ -13,6 +13,7 @@ import {
   isWholeManifest,
   ownsTemplate,
   withDifference,
+  withImageChanges,
   withImmutablesOf,
 } from '../rules/edits/replacement.js';
 import { isIgnored, type Job, type StoredJob } from '../rules/job/job.js';
@@ -176,7 +177,8 @@ async function conclude(deps: AdmissionDeps, attempt: Attempt, trial: Trial, wha
   if (!dryRun) await commit(attempt, trial, message, obstacle);
   tell(plan, verdict, message);
   if (!dryRun) return ALLOW;
-  const shown = withDifference(withImmutablesOf(old, job, fields), fieldManager, pathsOf(fields) || what);
+  const difference = withImageChanges(pathsOf(fields) || what, old, job);
+  const shown = withDifference(withImmutablesOf(old, job, fields), fieldManager, difference);
   return { allowed: true, warnings: [message], patch: patchBetween(job, shown) };
 }
 
@@ -205,7 +207,7 @@ async function replaceIfNeeded(
   commitByMs: number,
 ): Promise<Answer> {
   const { gate } = deps;
-  const { job, old, namespace, fieldManager: manager } = review;
+  const { job, old, namespace, dryRun, fieldManager: manager } = review;
   const policies = await gate.policies(namespace);
   const { before, plan } = planUpdate(old, job, policies);
   const { origin } = plan;
@@ -220,7 +222,7 @@ async function replaceIfNeeded(
   if (!live || live.metadata.uid !== old.metadata.uid) return ALLOW;
   const spec = isServerSideApply(old, job, manager) ? undefined : await cluster.manifestSpecOf(namespace, plan);
   // The review's own stamp holds the TTL that /mutate has just taken off.
-  const fresh = forSender ? sameJobAgain(job, origin) : freshJob(old, job, { origin, manager, spec });
+  const fresh = forSender ? sameJobAgain(job, origin) : freshJob(old, job, { origin, manager, spec, dryRun });
   // The manifest can differ where the patch does not: a ServiceAccount that it drops lives on under its older name.
   const attempt = {
     review,

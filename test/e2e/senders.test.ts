@@ -266,7 +266,7 @@ describe.concurrent("Flux's kustomize-controller", () => {
     const { reconcile } = await flux();
     await reconcile(1);
     const { metadata, spec } = await reconcile(2);
-    expect(metadata.annotations['jobgate.dev/would-replace']).toBe('spec.template');
+    expect(metadata.annotations['jobgate.dev/would-replace']).toBe(`spec.template (image ${image(1)} to ${image(2)})`);
     expect(spec.template.spec.containers[0].image).toBe(image(1));
   });
 

@@ -32,8 +32,9 @@ function withoutOldPullPolicy(
   containers: Container[] | undefined,
   old: Container[] | undefined,
 ): Container[] | undefined {
+  const byName = new Map(old?.map((container) => [container.name, container]));
   return containers?.map((container) => {
-    const { image = '', imagePullPolicy } = old?.find(({ name }) => name === container.name) ?? {};
+    const { image = '', imagePullPolicy } = byName.get(container.name) ?? {};
     const derived = container.imagePullPolicy === imagePullPolicy && imagePullPolicy === defaultPullPolicy(image);
     return derived ? { ...container, imagePullPolicy: undefined } : container;
   });
@@ -58,10 +59,13 @@ function withoutOldDefaults({ spec: old }: Job, job: Job): Job {
   return { ...job, spec: { ...spec, template: { ...spec.template, spec: { ...pod, containers, initContainers } } } };
 }
 
-/** A client-side apply carries its whole manifest. `kubectl edit` rewrites that note too, but with the stored Job. */
-function appliedManifest(old: Job, updated: Job, manager: string | undefined): Job | undefined {
+/**
+ * A client-side apply carries its whole manifest. `kubectl edit` rewrites that note too, but with the stored Job. The
+ * dry run of `kubectl diff` has the field manager of an apply, but leaves the old manifest in the note.
+ */
+function appliedManifest(old: Job, updated: Job, { manager, dryRun }: FreshOptions): Job | undefined {
   const text = updated.metadata.annotations?.[LAST_APPLIED];
-  const applies = text !== old.metadata.annotations?.[LAST_APPLIED] || direct.reapplies?.(manager);
+  const applies = text !== old.metadata.annotations?.[LAST_APPLIED] || (!dryRun && direct.reapplies?.(manager));
   const manifest = applies && manager !== 'kubectl-edit' ? lastAppliedOf(updated) : undefined;
   if (text === undefined || !manifest || shapeProblem(manifest)) return undefined;
   const { metadata, spec } = manifest as unknown as Job;
@@ -71,10 +75,9 @@ function appliedManifest(old: Job, updated: Job, manager: string | undefined): J
 /** What the update's senders wrote: not what other webhooks, the API server, jobgate or passers-by added. */
 function writtenBySenders(old: Job, updated: Job, manager: string | undefined, serverSide: boolean): Job {
   const sent = asSent(updated);
+  const before = new Set(old.metadata.managedFields?.map((entry) => JSON.stringify(entry)));
   const isThisWrite = (entry: ManagedFieldsEntry): boolean =>
-    !old.metadata.managedFields?.some((before) => JSON.stringify(before) === JSON.stringify(entry)) &&
-    entry.manager !== FIELD_MANAGER &&
-    !entry.subresource;
+    !before.has(JSON.stringify(entry)) && entry.manager !== FIELD_MANAGER && !entry.subresource;
   const entries = (updated.metadata.managedFields ?? []).filter((entry) =>
     serverSide ? entry.manager === manager && entry.operation === 'Apply' : writesTemplate(entry) || isThisWrite(entry),
   );
@@ -96,12 +99,14 @@ export interface FreshOptions {
   manager: string | undefined;
   /** The spec in the sender's manifest, where its deployer keeps that. */
   spec?: JobSpec;
+  dryRun?: boolean;
 }
 
 /** The Job to create in place of `old`. Its stamp carries the old Job's kind and resource version, and nothing else. */
-export function freshJob(old: Job, updated: Job, { origin, manager, spec: known }: FreshOptions): Job {
+export function freshJob(old: Job, updated: Job, options: FreshOptions): Job {
+  const { origin, manager, spec: known } = options;
   const serverSide = isServerSideApply(old, updated, manager);
-  const applied = serverSide ? undefined : appliedManifest(old, updated, manager);
+  const applied = serverSide ? undefined : appliedManifest(old, updated, options);
   const manifest = applied ?? writtenBySenders(old, updated, manager, serverSide);
   const { selector, template, ...spec } = known ?? manifest.spec;
   const generated = spec.manualSelector ? [] : GENERATED_LABELS;

@@ -1,6 +1,7 @@
 /** An UPDATE that a Job cannot take, turned into a new Job. */
 import { podLabelsOf, without, type Job, type ManagedFieldsEntry } from '../job/job.js';
 import { GENERATED_LABELS, LAST_APPLIED, WOULD_REPLACE_ANNOTATION } from '../job/names.js';
+import { clip, listOf } from '../job/text.js';
 import { asSent, readStamp } from '../plan/stamp.js';
 import { canonical, canonicalPod } from '../version/canonical-pod.js';
 import { writesTemplate } from './owned-fields.js';
@@ -97,6 +98,24 @@ export function isRetriedPut(old: Job, updated: Job, nowMs: number): boolean {
     nowMs - Date.parse(old.metadata.creationTimestamp ?? '') < SAME_REQUEST_MS &&
     immutableChanges(old, updated).length === 0
   );
+}
+
+const MAX_IMAGES_SHOWN = 10;
+const MAX_IMAGE_LENGTH = 512;
+
+function imagesOf({ spec }: Job): Map<string, string> {
+  const { initContainers, containers } = spec.template.spec ?? {};
+  const all = [...(initContainers ?? []), ...(containers ?? [])];
+  return new Map(all.map(({ name, image }) => [name, clip(image ?? '', MAX_IMAGE_LENGTH)]));
+}
+
+/** Adds the images that change to the words for a difference. Any other value could be an environment's secret. */
+export function withImageChanges(text: string, old: Job, updated: Job): string {
+  const [before, after] = [imagesOf(old), imagesOf(updated)];
+  const changes = [...new Set([...before.keys(), ...after.keys()])]
+    .filter((name) => before.get(name) !== after.get(name))
+    .map((name) => `image ${before.get(name) ?? 'none'} to ${after.get(name) ?? 'none'}`);
+  return changes.length > 0 ? `${text} (${listOf([...new Set(changes)], MAX_IMAGES_SHOWN)})` : text;
 }
 
 /**
