@@ -10,7 +10,7 @@ import { createQueue, type Queue, type QueueOptions } from '../runtime/queue.js'
 import type { ControllerDeps } from './deps.js';
 import { evictKeptJobs } from './expiry/evict.js';
 import { createExpirer } from './expiry/expire.js';
-import { createHolds } from './holds/judge.js';
+import { createHolds, isUntidy } from './holds/judge.js';
 import { createPodGates } from './pods/gates.js';
 import { createRecorder, type Recorder } from './records/recorder.js';
 import { createUpkeep } from './records/upkeep.js';
@@ -117,7 +117,7 @@ export function createController(deps: ControllerDeps): Controller {
       job.object = undefined;
     // Whoever takes over asks the API server for the Jobs that went meanwhile.
     if (!leader.isLeading()) return job.departed && view.jobs.drop(job.uid);
-    if (job.held || job.untidy) queues.holds.add(job.uid);
+    if (job.held || isUntidy(deps, job)) queues.holds.add(job.uid);
     if (behind && isUnderWay(job)) queues.starts.add(job.uid, AFTER_CREATION_MS);
     else if (behind || job.departed || expirer.concerns(job)) queues.jobs.add(job.uid);
   }
@@ -129,7 +129,7 @@ export function createController(deps: ControllerDeps): Controller {
   }
 
   async function resync(): Promise<Next> {
-    for (const job of view.jobs.all()) if (job.untidy || recorder.isBehind(job)) look(job);
+    for (const job of view.jobs.all()) if (isUntidy(deps, job) || recorder.isBehind(job)) look(job);
     for (const namespace of view.runs.namespaces()) upkeep.surplusIn(namespace).forEach(addRun);
     for (const series of view.runs.allSeries()) {
       for (const run of series) if (upkeep.isDue(run)) addRun(run);

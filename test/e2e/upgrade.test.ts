@@ -335,6 +335,13 @@ describe.for([
     });
   });
 
+  test('kept and guarded Jobs get their TTL back when their namespace leaves enforce', async () => {
+    for (const { ns } of [sites.kept, sites.guarded]) {
+      await ns.setMode(null);
+      await ns.gone('migrate');
+    }
+  });
+
   describe('what was stored', () => {
     test('JobRuns and JobPolicies open whole', () => {
       expect(before.stored).toHaveLength(format >= 2 ? 10 : 9);

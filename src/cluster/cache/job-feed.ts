@@ -1,4 +1,5 @@
-import { hasHoldMarks, ownsParallelism } from '../../rules/edits/hold.js';
+import { hasHoldMarks, ownsRestoredField } from '../../rules/edits/hold.js';
+import { isTtlWithheld } from '../../rules/edits/ttl.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import { visit, type KubeApi } from '../client/api.js';
@@ -21,7 +22,7 @@ export interface JobFeedDeps {
   onListed?(): void;
 }
 
-/** Keeps the index of Jobs. Outside opted-in namespaces it holds only those that still need their release. */
+/** Keeps the index of Jobs. Outside opted-in namespaces it holds only those that still need their release or their TTL. */
 export function createJobFeed(deps: JobFeedDeps): JobFeed {
   const { api, jobs } = deps;
   const loads = new Set<Set<string>>();
@@ -32,7 +33,8 @@ export function createJobFeed(deps: JobFeedDeps): JobFeed {
     // jobgate's own writes come in ahead of the watch.
     if (!departed && !isListed && isOlder(job.metadata.resourceVersion, before?.resourceVersion ?? '')) return;
     if (!departed && before?.departed) return;
-    const wanted = deps.isOptedIn(namespace) || (!departed && (hasHoldMarks(job) || ownsParallelism(job)));
+    const wanted =
+      deps.isOptedIn(namespace) || (!departed && (hasHoldMarks(job) || ownsRestoredField(job) || isTtlWithheld(job)));
     const after = wanted ? { ...summarizeJob(job, deps.policiesIn(namespace)), departed } : undefined;
     if (after) jobs.put(after);
     else jobs.drop(uid);

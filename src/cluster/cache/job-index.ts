@@ -1,4 +1,5 @@
-import { hasHoldMarks, owedLabelsChange, ownsParallelism } from '../../rules/edits/hold.js';
+import { hasHoldMarks, owedLabelsChange, ownsRestoredField } from '../../rules/edits/hold.js';
+import { isTtlWithheld } from '../../rules/edits/ttl.js';
 import { undoesWork } from '../../rules/job/hooks.js';
 import { without, type Job, type StoredJob } from '../../rules/job/job.js';
 import { LAST_APPLIED } from '../../rules/job/names.js';
@@ -35,6 +36,8 @@ export interface CachedJob {
   finished: boolean;
   /** A release left something behind, or a paused Job lacks labels. */
   untidy: boolean;
+  /** It is owed its TTL as soon as its namespace is not in `enforce`. */
+  ttlWithheld: boolean;
   recordName: string | undefined;
   expiry: Expiry | undefined;
   /** For a deployer's ordinary Job: where a rerun token would come from. */
@@ -79,7 +82,9 @@ export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): Ca
     paused: isPaused(sent),
     finished: outcomeOf(job) !== undefined,
     untidy:
-      (!held && (hasHoldMarks(job) || ownsParallelism(job))) || (isPaused(sent) && owedLabelsChange(job) !== undefined),
+      (!held && (hasHoldMarks(job) || ownsRestoredField(job))) ||
+      (isPaused(sent) && owedLabelsChange(job) !== undefined),
+    ttlWithheld: isTtlWithheld(job),
     recordName: recordNameOf(job),
     expiry: expiryOf(job),
     takesTokens: roleOf(plan.origin) === 'resource' ? tokenSource : undefined,

@@ -134,7 +134,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     if (!after) listener.onOptOut(namespace);
     if (!after)
       for (const job of [...jobs.inNamespace(namespace)])
-        if (job.departed || (!job.held && !job.untidy)) jobs.drop(job.uid);
+        if (job.departed || (!job.held && !job.untidy && !job.ttlWithheld)) jobs.drop(job.uid);
     listener.onNamespace(namespace);
   }
 

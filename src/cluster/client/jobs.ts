@@ -1,4 +1,4 @@
-import { disownChange, ownsParallelism, type JobChange } from '../../rules/edits/hold.js';
+import { disownChange, ownsRestoredField, type JobChange } from '../../rules/edits/hold.js';
 import { ownersRestored } from '../../rules/edits/owned-fields.js';
 import { controllerOf, type Job, type JobStatus, type KubeObject, type StoredJob } from '../../rules/job/job.js';
 import { isDecided } from '../../rules/job/state.js';
@@ -90,7 +90,7 @@ export async function endHold(
   const parallelism = heldParallelismOf(job) ?? released.spec.parallelism;
   if (change && parallelism !== released.spec.parallelism)
     released = await changeJob(api, released, { spec: { parallelism } });
-  if (released && ownsParallelism(released))
+  if (released && ownsRestoredField(released))
     await patchUnchanged(api, released, undefined, (current) => disownChange(current, held));
 }
 

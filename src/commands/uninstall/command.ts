@@ -4,9 +4,12 @@ import { hasStatus, tolerating, visit, type KubeApi, type Resource } from '../..
 import { endHold, refetchJob } from '../../cluster/client/jobs.js';
 import { JOBS } from '../../cluster/client/resources.js';
 import { CONFIGURATION_RESOURCES, findConfiguration, ownNamespaceIn } from '../../cluster/self/webhooks.js';
-import { hasHoldMarks, ownsParallelism, releaseChange } from '../../rules/edits/hold.js';
-import type { StoredJob } from '../../rules/job/job.js';
-import { HELD_LABEL, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
+import { createClusterLedger } from '../../cluster/ledger/ledger.js';
+import { restoreTtl } from '../../controller/expiry/restore.js';
+import { hasHoldMarks, ownsRestoredField, releaseChange } from '../../rules/edits/hold.js';
+import { isTtlWithheld } from '../../rules/edits/ttl.js';
+import type { StoredJob, StoredMetadata } from '../../rules/job/job.js';
+import { WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
 import { endingOf, isDecided } from '../../rules/job/state.js';
 import { isHeld } from '../../rules/plan/stamp.js';
 import { messageOf, UserError } from '../../runtime/errors.js';
@@ -25,10 +28,13 @@ interface UninstallOptions extends ClusterOptions {
 const LAST_ADMISSION_MS = 3000;
 const ON_CONFLICT = { attempts: 5, pauseMs: (error: unknown) => (hasStatus(error, 409) ? 0 : undefined) };
 const REASON = 'released: jobgate was uninstalled';
+/** The hook has a deadline, and each namespace may keep a hundred Jobs. */
+const JOBS_AT_ONCE = 16;
 
 type Say = (line: string) => Promise<void>;
+type JobRef = Pick<StoredMetadata, 'namespace' | 'name' | 'uid'>;
 
-const nameOf = ({ metadata }: StoredJob): string => `Job ${metadata.namespace}/${metadata.name}`;
+const nameOf = ({ namespace, name }: JobRef): string => `Job ${namespace}/${name}`;
 const isWaiting = (job: StoredJob): boolean => isHeld(job) && !isDecided(job);
 
 async function presentConfigurations(api: KubeApi, namespace: string | undefined): Promise<Resource[]> {
@@ -44,37 +50,61 @@ async function presentConfigurations(api: KubeApi, namespace: string | undefined
   return present;
 }
 
-/** Also those that a server, stopped half-way, has left untidy. */
-async function markedJobs(api: KubeApi, labelSelector?: string): Promise<StoredJob[]> {
-  const jobs: StoredJob[] = [];
-  await visit<StoredJob>(api, { resource: JOBS, labelSelector }, (job) => {
-    if (!job.metadata.deletionTimestamp && (hasHoldMarks(job) || ownsParallelism(job))) jobs.push(job);
+/** Also one that a server, stopped half-way, has left untidy. */
+const isMarked = (job: StoredJob): boolean => hasHoldMarks(job) || ownsRestoredField(job);
+
+/** Without the Jobs themselves, of which a cluster may keep more than the hook's pod has memory for. */
+async function jobsThat(api: KubeApi, matches: (job: StoredJob) => boolean): Promise<JobRef[]> {
+  const refs: JobRef[] = [];
+  await visit<StoredJob>(api, { resource: JOBS }, (job) => {
+    const { namespace, name, uid, deletionTimestamp } = job.metadata;
+    if (!deletionTimestamp && matches(job)) refs.push({ namespace, name, uid });
   });
-  return jobs;
+  return refs;
 }
 
-/** Resolves to whether this call ended the hold. A server that is still running may get there first. */
-async function release(api: KubeApi, listed: StoredJob): Promise<boolean> {
-  let released = false;
-  await retry(ON_CONFLICT, async (attempt) => {
-    const job = attempt === 1 ? listed : await refetchJob(api, listed.metadata);
-    if (!job) return;
-    const change = hasHoldMarks(job) ? releaseChange(job, endingOf(job)?.message ?? REASON) : undefined;
-    await endHold(api, job, change, { held: listed, onEnded: () => (released ||= isWaiting(job)) });
+/** A server that is still running may change the Job first, and the TTL controller may delete it. */
+function onCurrent(api: KubeApi, ref: JobRef, write: (job: StoredJob) => Promise<void>): Promise<void> {
+  return retry(ON_CONFLICT, async () => {
+    const job = await refetchJob(api, ref);
+    if (job && !job.metadata.deletionTimestamp) await write(job);
   });
-  return released;
 }
 
 /** One Job that cannot be released does not keep the others held. Resolves to those that are still held. */
-async function releaseAll(api: KubeApi, jobs: StoredJob[], say: Say): Promise<string[]> {
+async function releaseJobs(api: KubeApi, say: Say): Promise<string[]> {
   const failures: string[] = [];
-  for (const job of jobs) {
+  for (const ref of await jobsThat(api, isMarked)) {
+    let held: StoredJob | undefined;
+    let released = false;
     try {
-      if (await release(api, job)) await say(`released ${nameOf(job)}`);
+      await onCurrent(api, ref, (job) => {
+        held ??= job;
+        const change = hasHoldMarks(job) ? releaseChange(job, endingOf(job)?.message ?? REASON) : undefined;
+        return endHold(api, job, change, { held, onEnded: () => (released ||= isWaiting(job)) });
+      });
+      if (released) await say(`released ${nameOf(ref)}`);
     } catch (error) {
-      if (isWaiting(job)) failures.push(`${nameOf(job)}: ${messageOf(error)}`);
+      if (!held || isWaiting(held)) failures.push(`${nameOf(ref)}: ${messageOf(error)}`);
     }
   }
+  return failures;
+}
+
+/** Resolves to the Jobs that are still without their TTL. */
+async function restoreTtls(api: KubeApi, say: Say): Promise<string[]> {
+  const ledger = createClusterLedger(api);
+  const failures: string[] = [];
+  async function restore(ref: JobRef): Promise<void> {
+    try {
+      await onCurrent(api, ref, (job) => restoreTtl({ api, ledger }, job));
+      await say(`gave ${nameOf(ref)} its TTL back`);
+    } catch (error) {
+      failures.push(`${nameOf(ref)} its TTL back: ${messageOf(error)}`);
+    }
+  }
+  const refs = await jobsThat(api, isTtlWithheld);
+  while (refs.length > 0) await Promise.all(refs.splice(0, JOBS_AT_ONCE).map(restore));
   return failures;
 }
 
@@ -83,25 +113,30 @@ async function carryOut(api: KubeApi, configurations: Resource[], say: Say): Pro
     await tolerating([404], api.send({ method: 'DELETE', resource, name: WEBHOOK_CONFIGURATION }));
     await say(`deleted ${resource.kind} ${WEBHOOK_CONFIGURATION}`);
   }
-  await releaseAll(api, await markedJobs(api), say);
+  await releaseJobs(api, say);
   if (configurations.length > 0) await sleep(LAST_ADMISSION_MS);
-  const failures = await releaseAll(api, await markedJobs(api, HELD_LABEL), say);
+  const held = await releaseJobs(api, say);
   const gated = await releasePods(api, say);
-  for (const failure of [...failures, ...gated]) await say(`could not release ${failure}`);
-  if (failures.length > 0) throw new UserError('some Jobs are still held. Mend the causes above, and run this again');
+  const kept = await restoreTtls(api, say);
+  for (const failure of [...held, ...gated]) await say(`could not release ${failure}`);
+  for (const failure of kept) await say(`could not give ${failure}`);
+  if (held.length > 0) throw new UserError('some Jobs are still held. Mend the causes above, and run this again');
   if (gated.length > 0) throw new UserError('some pods are still gated. Mend the causes above, and run this again');
+  if (kept.length > 0) throw new UserError('some Jobs still lack their TTL. Mend the causes above, and run this again');
   await say('No Job is held. The history stays.');
+}
+
+async function foretell(api: KubeApi, configurations: Resource[], say: Say): Promise<void> {
+  for (const { kind } of configurations) await say(`would delete ${kind} ${WEBHOOK_CONFIGURATION}`);
+  for (const job of await jobsThat(api, isWaiting)) await say(`would release ${nameOf(job)}`);
+  for (const pod of await gatedPodNames(api)) await say(`would release ${pod}`);
+  for (const job of await jobsThat(api, isTtlWithheld)) await say(`would give ${nameOf(job)} its TTL back`);
 }
 
 async function uninstall(api: KubeApi, options: UninstallOptions, io: Io): Promise<void> {
   const say: Say = (line) => printLines(io.stdout, [line]);
   const configurations = await presentConfigurations(api, options.namespace);
-  if (options.yes && !options.dryRun) await carryOut(api, configurations, say);
-  else {
-    for (const { kind } of configurations) await say(`would delete ${kind} ${WEBHOOK_CONFIGURATION}`);
-    for (const job of (await markedJobs(api, HELD_LABEL)).filter(isWaiting)) await say(`would release ${nameOf(job)}`);
-    for (const pod of await gatedPodNames(api)) await say(`would release ${pod}`);
-  }
+  await (options.yes && !options.dryRun ? carryOut : foretell)(api, configurations, say);
 
   try {
     const lines = (await mayRerun(api)).map((line) => `  ${line}`);
@@ -125,7 +160,8 @@ export function register(program: Command, io: Io): void {
   clusterCommand(program, 'uninstall')
     .summary('stop acting on Jobs, and let the held ones go')
     .description(
-      'Delete the webhook configurations, let every held Job and gated pod go, and list the Jobs that may now run again.',
+      'Delete the webhook configurations, let every held Job and gated pod go, give Jobs their TTL back, ' +
+        'and list the Jobs that may now run again.',
     )
     .addOption(ownNamespaceOption('-n, --namespace <name>'))
     .option('--yes', 'do it. Without this, nothing changes')

@@ -5,6 +5,7 @@ import { changeJob, endHold, refetchJob } from '../../cluster/client/jobs.js';
 import { readMode, readPolicies } from '../../cluster/client/namespaces.js';
 import type { JobObservation } from '../../cluster/observer.js';
 import { hasHoldMarks, owedLabelsChange, releaseChange } from '../../rules/edits/hold.js';
+import { isTtlWithheld } from '../../rules/edits/ttl.js';
 import { undoesWork } from '../../rules/job/hooks.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import { endingOf, isDecided, isPaused } from '../../rules/job/state.js';
@@ -15,6 +16,7 @@ import { asSent, isHeld } from '../../rules/plan/stamp.js';
 import { decide } from '../../rules/questions/decide.js';
 import { againIn, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
+import { restoreTtl } from '../expiry/restore.js';
 import { finishRun, type Recorder } from '../records/recorder.js';
 import { reportFailure } from '../report.js';
 import { judgeBlind, type Failing } from './blind.js';
@@ -28,6 +30,10 @@ interface Trouble {
   failing?: Failing;
   vanishedSinceMs?: number;
 }
+
+/** Whether memory shows that jobgate has left something on the Job that it must take back. */
+export const isUntidy = ({ view }: ControllerDeps, job: CachedJob): boolean =>
+  job.untidy || (job.ttlWithheld && view.modeOf(job.namespace) !== 'enforce');
 
 export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconcile(uid: string): Promise<Next> } {
   const { api, view } = deps;
@@ -127,8 +133,9 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
     }
   }
 
-  /** What a crash, or a release by hand, has left. */
-  async function tidy(job: StoredJob): Promise<void> {
+  /** What a crash, a release by hand, or leaving `enforce` has left. Each write brings the Job back for the next. */
+  async function tidy(job: StoredJob, enforced: boolean): Promise<void> {
+    if (!enforced && !hasHoldMarks(job) && isTtlWithheld(job)) return restoreTtl(deps, job);
     const reason = endingOf(job)?.message ?? (isHeld(job) ? 'ended while it was held' : 'released by hand');
     await endHold(api, job, hasHoldMarks(job) ? releaseChange(job, reason) : undefined);
   }
@@ -147,7 +154,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
     if (!job || job.metadata.deletionTimestamp) return DONE;
     const owed = mode === 'enforce' && isPaused(asSent(job)) ? owedLabelsChange(job) : undefined;
     if (owed) return changeJob(api, job, owed).then(() => DONE);
-    if (!isHeld(job) || isDecided(job)) return tidy(job).then(() => DONE);
+    if (!isHeld(job) || isDecided(job)) return tidy(job, mode === 'enforce').then(() => DONE);
 
     const plan = deps.observer.plan(job, view.policiesIn(namespace));
     if (mode !== 'enforce' || whyLeftAlone(plan)) {
@@ -163,7 +170,7 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
   return {
     async reconcile(uid) {
       const summary = view.jobs.get(uid);
-      const due = summary && !summary.departed && (summary.held || summary.untidy);
+      const due = summary && !summary.departed && (summary.held || isUntidy(deps, summary));
       const next = due ? await reconcileHeld(summary) : DONE;
       if (next === DONE) troubles.delete(uid);
       return next;

@@ -15,6 +15,7 @@ import {
 import { doesWork, endingOf, isDecided } from '../job/state.js';
 import { clip } from '../job/text.js';
 import { heldParallelismOf, isHeld, readStamp, recordMark, stampedOrigin } from '../plan/stamp.js';
+import { TTL, writesTemplate } from './owned-fields.js';
 
 const MAX_ANNOTATED_REASON = 2048;
 
@@ -110,16 +111,19 @@ export function settleChange(job: Job, { runName, reason, hash }: Settlement): J
 const specFieldsOf = (entry: ManagedFieldsEntry): JsonObject => entry.fieldsV1?.['f:spec'] ?? {};
 const isOwn = (entry: ManagedFieldsEntry): boolean => entry.manager === FIELD_MANAGER && !entry.subresource;
 
-export function ownsParallelism({ metadata }: Job): boolean {
-  return metadata.managedFields?.some((entry) => isOwn(entry) && 'f:parallelism' in specFieldsOf(entry)) ?? false;
+export function ownsRestoredField({ metadata }: Job): boolean {
+  const restored = (entry: ManagedFieldsEntry): boolean =>
+    ['f:parallelism', TTL].some((key) => key in specFieldsOf(entry));
+  return metadata.managedFields?.some((entry) => isOwn(entry) && restored(entry)) ?? false;
 }
 
 /**
- * Restoring `parallelism` makes jobgate its owner, and the sender's next server-side apply of another value would
- * conflict. This hands what it restored back to whoever owned it in `held`, or to nobody.
+ * Restoring a field makes jobgate its owner, and the sender's next server-side apply of another value would conflict.
+ * This hands the TTL back to the Job's sender, and any other field to whoever owned it in `held`, or to nobody.
  */
 export function disownChange(job: Job, held?: Job): JobChange {
   const taken = job.metadata.managedFields?.filter(isOwn).flatMap((entry) => Object.keys(specFieldsOf(entry))) ?? [];
+  const sender = job.metadata.managedFields?.find(writesTemplate);
   const managedFields = job.metadata.managedFields?.map((entry): ManagedFieldsEntry => {
     const { 'f:spec': spec, ...others } = entry.fieldsV1 ?? {};
     if (isOwn(entry)) return { ...entry, fieldsV1: others };
@@ -127,9 +131,8 @@ export function disownChange(job: Job, held?: Job): JobChange {
       ({ manager, operation, subresource }) =>
         manager === entry.manager && operation === entry.operation && !subresource,
     );
-    const owed = Object.entries(before && !entry.subresource ? specFieldsOf(before) : {}).filter(([key]) =>
-      taken.includes(key),
-    );
+    const had = { ...(before && !entry.subresource && specFieldsOf(before)), ...(entry === sender && { [TTL]: {} }) };
+    const owed = Object.entries(had).filter(([key]) => taken.includes(key));
     return owed.length > 0
       ? { ...entry, fieldsV1: { ...others, 'f:spec': { ...spec, ...Object.fromEntries(owed) } } }
       : entry;

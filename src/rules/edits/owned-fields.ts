@@ -2,7 +2,7 @@
 import { isObject, type Job, type JsonObject, type ManagedFieldsEntry } from '../job/job.js';
 import { FIELD_MANAGER } from '../job/names.js';
 
-const TTL = 'f:ttlSecondsAfterFinished';
+export const TTL = 'f:ttlSecondsAfterFinished';
 
 /** The union of several `fieldsV1`, indexed so that a list's owned items are found in one pass. */
 interface FieldSet {
