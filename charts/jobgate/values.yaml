@@ -26,7 +26,8 @@ replace:
   enabled: true
 
 argoCd:
-  # Set this if Argo CD tracks resources by the label app.kubernetes.io/instance, so that Jobs do not inherit it.
+  # No Job inherits the label app.kubernetes.io/instance. Needed only if Argo CD tracks by that label, and an
+  # Application has the name of a Helm release that it does not manage.
   labelTracking: false
   # Where Applications are, unless a Job names another namespace for its own.
   namespace: argocd
