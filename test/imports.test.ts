@@ -37,3 +37,12 @@ test('no files in src import each other in a circle', () => {
   const sources = Object.fromEntries(files.map((file) => [file, readFileSync(join(root, file), 'utf8')]));
   expect(circlesIn(sources)).toEqual([]);
 });
+
+test("every folder of src is under ESLint's import rule", async () => {
+  const { LAYERS } = await import('../eslint.config.js');
+  const files = readdirSync(join(import.meta.dirname, '../src'), { recursive: true }).filter((file) =>
+    /\/.*\.ts$/.test(file),
+  );
+  const isCovered = (file) => LAYERS.some((layer) => file.startsWith(`${layer}/`) || file === `${layer}.ts`);
+  expect(files.filter((file) => !isCovered(file))).toEqual([]);
+});

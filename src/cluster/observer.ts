@@ -79,6 +79,26 @@ function stateOf(job: StoredJob): 'held' | 'running' | 'idle' {
   return isHeld(job) ? 'held' : 'running';
 }
 
+/** A run may still say Running although its Job has finished, or is gone. */
+function runsAsTheyStand(
+  stored: JobRun[],
+  twins: JobRun[],
+  jobs: StoredJob[],
+): Pick<JobObservation, 'runs' | 'finished' | 'vanished'> & { states: FactValues['jobs'] } {
+  const claims = twins.filter(({ spec }) => spec.outcome === 'Running').map(({ spec }) => spec.job.uid);
+  const ended = jobs.filter((job) => claims.includes(job.metadata.uid) && outcomeOf(job) && doesWork(job));
+  const staying = jobs.filter(({ metadata }) => !metadata.deletionTimestamp);
+  return {
+    runs: stored.map((run) => {
+      const job = ended.find(({ metadata }) => metadata.uid === run.spec.job.uid);
+      return job ? finished(run, job) : run;
+    }),
+    finished: ended,
+    vanished: claims.filter((uid) => !jobs.some(({ metadata }) => metadata.uid === uid)),
+    states: new Map(staying.map((job) => [job.metadata.uid, stateOf(job)])),
+  };
+}
+
 export function createObserver(deps: ObserverDeps): Observer {
   const { api, ledger } = deps;
   const helm = createHelmFinder(deps);
@@ -168,32 +188,10 @@ export function createObserver(deps: ObserverDeps): Observer {
     if (identities.is === 'known' && (requestOf(of.sent) || (query.upcoming && deployerOf(of.origin).setsOwners)))
       identities.value.owner ??= run?.spec.context?.owner;
 
-    const jobs = valueOf(named) ?? [];
-    const claims = twins.filter(({ spec }) => spec.outcome === 'Running').map(({ spec }) => spec.job.uid);
-    const ended = jobs.filter((one) => claims.includes(one.metadata.uid) && outcomeOf(one) && doesWork(one));
-    const states = jobs.flatMap((one) =>
-      one.metadata.deletionTimestamp ? [] : [[one.metadata.uid, stateOf(one)] as const],
-    );
-    const lastGap = known(deps.lastGap(namespace));
-    return {
-      ...waiting,
-      nowMs: api.nowMs(),
-      runs: stored.map(
-        (one) =>
-          ended.filter(({ metadata }) => metadata.uid === one.spec.job.uid).map((it) => finished(one, it))[0] ?? one,
-      ),
-      facts: {
-        jobs: named.is === 'known' ? known(new Map(states)) : named,
-        inputs,
-        identities,
-        deploy,
-        databases,
-        lastGap,
-      },
-      parts: digestParts(of, namespace, deps.digester()),
-      finished: ended,
-      vanished: claims.filter((uid) => !jobs.some(({ metadata }) => metadata.uid === uid)),
-    };
+    const { states, ...ledgerNow } = runsAsTheyStand(stored, twins, valueOf(named) ?? []);
+    const jobs = named.is === 'known' ? known(states) : named;
+    const facts = { jobs, inputs, identities, deploy, databases, lastGap: known(deps.lastGap(namespace)) };
+    return { ...waiting, ...ledgerNow, nowMs: api.nowMs(), facts, parts: digestParts(of, namespace, deps.digester()) };
   }
 
   return {

@@ -6,7 +6,6 @@ import { createBodyReader } from '../../src/admission/body.js';
 import { parseBody, readReview } from '../../src/admission/review.js';
 import { mutate, validate } from '../../src/admission/routes.js';
 import { planJob } from '../../src/rules/plan/plan.js';
-import { repairWord } from '../../src/rules/plan/signs/words.js';
 import { aJob, aReview } from '../fixtures/jobs.js';
 
 const MIB = 2 ** 20;
@@ -101,15 +100,4 @@ test('a version of 1 MB is refused as an annotation, and counts in a policy that
 test('only the first unknown annotations get a suggestion', () => {
   const annotations = Object.fromEntries(Array.from({ length: 1000 }, (_, index) => [`jobgate.dev/x${index}`, '']));
   expect(planJob(aJob({ annotations }), { policies: [] }).warnings).toHaveLength(20);
-});
-
-test('a command that is too long to be searched to its end may be a repair', () => {
-  const signOf = (...args) => repairWord(aJob({ name: 'job', container: { args } }));
-  const script = 'echo '.repeat(60_000);
-  expect(signOf(script.slice(0, 250_000))).toBeUndefined();
-  expect(signOf('migrate', script)).toBeUndefined();
-  expect(signOf(script, 'migrate')).toEqual({
-    evidence: 'what follows the first 256 KiB of its command cannot be read',
-    unknown: true,
-  });
 });

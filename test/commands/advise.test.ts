@@ -8,17 +8,8 @@ const advised = async (objects, sender = 'helm') =>
   JSON.parse((await advise(objects, '--sender', sender, '-o', 'json')).stdout).items;
 
 const object = (apiVersion, kind, name, rest = {}) => ({ apiVersion, kind, metadata: { name }, ...rest });
-const RBAC = 'rbac.authorization.k8s.io/v1';
 const APP = object('apps/v1', 'Deployment', 'shop', { spec: { template: job().spec.template } });
-const ACCOUNT = object('v1', 'ServiceAccount', 'keys');
-const WRITER = object(RBAC, 'Role', 'writer', { rules: [{ verbs: ['get', 'create'], resources: ['secrets'] }] });
-const bound = (kind, name) =>
-  object(RBAC, 'RoleBinding', name, {
-    roleRef: { kind, name },
-    subjects: [{ kind: 'ServiceAccount', name: 'keys', namespace: 'shop' }],
-  });
 const hook = (options = {}) => job({ annotations: { 'helm.sh/hook': 'post-install,post-upgrade' }, ...options });
-const KEYS = hook({ name: 'seal', pod: { serviceAccountName: 'keys' } });
 const policy = (name, names, settings) =>
   object('jobgate.dev/v1', 'JobPolicy', name, { spec: { selector: { names }, settings } });
 const withEnv = (env, options = {}) =>
@@ -40,24 +31,27 @@ describe('jobgate advise', () => {
     });
   });
 
-  it('prints a row for each Job, with its signs and settings under it', async () => {
-    const check = job({ name: 'db-check', spec: { ttlSecondsAfterFinished: 60 } });
-    const objects = [APP, ACCOUNT, WRITER, bound('Role', 'writer'), hook(), KEYS, check];
+  it('prints a row for each Job, with its ground and settings under it', async () => {
+    const objects = [APP, hook(), hook({ name: 'seal' }), job({ name: 'schema-x7kq2' })];
     expect(await advise(objects, '--sender', 'helm')).toEqual({
       code: 0,
       stderr: '',
-      stdout: `JOB        KIND           JOBGATE WILL
-migrate    upgrade-hook   run it on a change, skip repeats
+      stdout: `JOB            KIND           JOBGATE WILL
+migrate        upgrade-hook   run it on a change, skip repeats
+  ground migration, since its name says "migrate"
 
-seal       upgrade-hook   run it on every deploy
-  sign   its ServiceAccount may create Secrets
+seal           upgrade-hook   run it on every deploy
+  ground none, so it runs on every deploy: it is not plainly a migration. To skip it when it is
+         unchanged, set jobgate.dev/run: on-change
 
-db-check   release        run it on a change, skip repeats
-  note   it is kept past its TTL of 60 s, so that it is not sent again
-  set    jobgate.dev/run: on-deploy
-         (its name says "check", so it may have work to do although it has not changed)
+schema-x7kq2   release        run it on a change, skip repeats
+  ground migration, since its name says "schema"
+  noisy  the end of its name looks random
+  set    jobgate.dev/series: schema
+         (otherwise each new name runs, although the work is the same)
 
 3 Jobs: 1 could use a setting, which --policies writes as a JobPolicy.
+What is noisy may differ each time, and then reruns the Job. To be sure, render twice and compare.
 `,
     });
   });
@@ -73,50 +67,25 @@ db-check   release        run it on a change, skip repeats
     expect(stdout).toContain('c\\u001b[2J');
   });
 
-  it.each([
-    [
-      'a built-in role that writes',
-      [ACCOUNT, bound('ClusterRole', 'edit')],
-      'its ServiceAccount may create Secrets',
-      false,
-    ],
-    ['a built-in role that reads', [ACCOUNT, bound('ClusterRole', 'view')], undefined, false],
-    ['no role', [ACCOUNT], undefined, false],
-    [
-      'an unknown role',
-      [ACCOUNT, bound('Role', 'edit')],
-      'its ServiceAccount is bound to Role edit, which is not in the input',
-      true,
-    ],
-    [
-      'an unknown role beside one that writes',
-      [bound('Role', 'other'), WRITER, bound('Role', 'writer')],
-      'its ServiceAccount may create Secrets',
-      false,
-    ],
-    ['an unknown account', [], 'its ServiceAccount keys is not in the input', true],
-    ['no token', [{ ...ACCOUNT, automountServiceAccountToken: false }, bound('Role', 'other')], undefined, false],
-  ])('judges a hook with %s', async (_, objects, evidence, uncertain) => {
-    const [item] = await advised([APP, KEYS, ...objects]);
-    expect(item).toMatchObject({
-      run: evidence ? 'on-deploy' : 'on-change',
-      uncertain,
-      signs: evidence ? [{ evidence }] : [],
-    });
-  });
-
-  it("takes the release's images from the stream, and lets a setting override a sign", async () => {
-    const tool = hook({ name: 'storage', image: 'example.test/tools:1.0' });
-    expect(await advised([APP, tool])).toMatchObject([{ run: 'on-deploy', signs: [{ name: 'foreign-image' }] }]);
-    expect(await advised([APP, tool, policy('once', ['storage'], { run: 'on-change' })])).toMatchObject([
-      { run: 'on-change', signs: [], policies: ['once'], recommendations: [] },
+  it('names the ground of each Job, and lets a setting give one', async () => {
+    const tool = hook({ name: 'storage' });
+    expect(await advised([tool])).toMatchObject([
+      { run: 'on-deploy', ground: null, signs: [{ name: 'no-migration' }] },
+    ]);
+    expect(await advised([tool, policy('once', ['storage'], { run: 'on-change' })])).toMatchObject([
+      { run: 'on-change', ground: 'setting', signs: [], policies: ['once'] },
+    ]);
+    expect(await advised([job({ name: 'storage' })], 'argo-cd')).toMatchObject([
+      { run: 'on-change', ground: 'repeat' },
     ]);
   });
 
-  it('recommends no run for an ordinary Job that would not run again without jobgate either', async () => {
-    expect(await advised([job({ name: 'db-check' })])).toMatchObject([{ recommendations: [] }]);
-    expect(await advised([job({ name: 'db-check' })], 'other')).toMatchObject([
-      { kind: 'direct', recommendations: [{ setting: 'run', value: 'always' }] },
+  it('says that a new image will not run a Job whose version is set', async () => {
+    expect(await advised([job({ annotations: { 'jobgate.dev/version': '7' } })])).toMatchObject([
+      {
+        action: 'run it for a new version, skip repeats',
+        notes: [expect.stringContaining('a new image will not run it')],
+      },
     ]);
   });
 
@@ -164,7 +133,6 @@ db-check   release        run it on a change, skip repeats
 
   it('writes policies that satisfy --strict, on the next rendering too', async () => {
     const rendered = (suffix, revision) => [
-      job({ generateName: 'db-check-' }),
       job({ name: `schema-${suffix}` }),
       withEnv({ HELM_REVISION: `${revision}` }, { name: `migrate-${revision}` }),
     ];
@@ -172,7 +140,6 @@ db-check   release        run it on a change, skip repeats
     const { stdout } = await advise(rendered('x7kq2', 1), '--sender', 'helm', '--policies');
     const policies = parseAllDocuments(stdout).map((document) => document.toJS());
     expect(policies.map(({ spec }) => spec.settings)).toEqual([
-      { run: 'on-deploy' },
       { series: 'schema' },
       { ignoreFields: ['env/HELM_REVISION'] },
     ]);
@@ -199,9 +166,6 @@ db-check   release        run it on a change, skip repeats
     expect(await advise([])).toMatchObject({ code: 1, stderr: expect.stringContaining('found no Kubernetes object') });
     expect((await runProgram(['advise'])).code).toBe(2);
     expect((await runProgram(['advise', '-n', 'shop', '--sender', 'helm'])).code).toBe(2);
-    expect((await advise([{ ...WRITER, rules: [{ verbs: 'create' }] }])).stderr).toBe(
-      'jobgate: standard input:6: rules.0.verbs of a Role must be a list.\n',
-    );
     expect((await advise([object('v1', 'Secret', 'db', { stringData: { pin: 1234 } })])).stderr).toBe(
       'jobgate: standard input:6: stringData.pin of a Secret must be text. Put it in quotes.\n',
     );

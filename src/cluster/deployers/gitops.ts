@@ -70,7 +70,7 @@ export function createGitOpsFinder(deps: ReaderDeps, sender: Sender): DeployFind
       return known({ release, operation: 'sync', witnesses, source: digest });
     },
 
-    async ofRelease({ namespace, release, name, job, run }) {
+    async ofRelease({ namespace, release, name, run }) {
       const source = sourceOf(release);
       const [witnesses, object] = await Promise.all([
         witnessesIn(run?.spec.context).length === 0 ? [] : witnessesOf(namespace, release, run),

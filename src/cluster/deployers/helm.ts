@@ -58,6 +58,21 @@ function operationOf(
   return head.status === 'pending-install' || head.number === 1 ? 'install' : 'upgrade';
 }
 
+/** How Helm's record names a hook. */
+const hookNameOf = ({ sent: { metadata } }: Plan): string | undefined => (metadata.generateName ? '' : metadata.name);
+
+/** An ordinary Job names its release, so only a hook has to be looked for. */
+function holdsJob({ hooks, number, release }: HelmRevision, plan: Plan, { upcoming }: Moment): boolean {
+  const name = hookNameOf(plan);
+  // A name may end in the number of its revision, and the upcoming one is not on record yet.
+  const names = upcoming ? [name, name?.replace(/-\d+$/, `-${number}`)] : [name];
+  // The next revision may add a hook, and then only its label says whose it is.
+  const addsHook = upcoming && nameIn(deployerOf(plan.origin).releases?.hint?.(plan.sent)) === release;
+  return (
+    !isHelmHook(plan) || Boolean(addsHook) || hooks.some((hook) => hook.kind === 'Job' && names.includes(hook.name))
+  );
+}
+
 export function createHelmFinder(deps: ReaderDeps): HelmFinder {
   const { helmStorage: storage } = deps;
 
@@ -75,7 +90,7 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
     all: RevisionHead[],
     moment: Moment,
   ): Promise<Fact<FoundRevision | undefined>> {
-    const { sent, origin } = plan;
+    const { sent } = plan;
     const isLate = moment.startedAtMs !== undefined;
     const createdMs = isLate ? Date.parse(sent.metadata.creationTimestamp ?? '') : Infinity;
     // `jobgate rerun` creates a hook of the latest revision while Helm is doing nothing.
@@ -84,21 +99,15 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       needsPending ? isUnderWay(head) : head.status !== 'uninstalled',
     );
     if (candidates.length > MAX_CANDIDATES) return AMBIGUOUS;
-    const name = sent.metadata.generateName ? '' : sent.metadata.name;
     let found: FoundRevision[] = [];
     for (const head of candidates) {
       const revision = await storage.read(head);
       if (!revision) return DAMAGED;
-      // A name may end in the number of its revision, and the upcoming one is not on record yet.
-      const names = moment.upcoming ? [name, name?.replace(/-\d+$/, `-${head.number}`)] : [name];
-      const hasHook = revision.hooks.some((hook) => hook.kind === 'Job' && names.includes(hook.name));
-      // The next revision may add a hook, and then only its label says whose it is.
-      const addsHook = moment.upcoming && nameIn(deployerOf(origin).releases?.hint?.(sent)) === head.release;
-      if (revision.namespace === namespace && (!isHelmHook(plan) || hasHook || addsHook))
+      if (revision.namespace === namespace && holdsJob(revision, plan, moment))
         found.push({ head, revision, heads: all.filter(({ release }) => release === head.release) });
     }
     if (found.length <= 1) return known(found[0]);
-    found = await runningHook(found, name);
+    found = await runningHook(found, hookNameOf(plan));
     return found.length === 1 ? known(found[0]) : AMBIGUOUS;
   }
 

@@ -1,8 +1,9 @@
 /** Reads what a Job or a pod waits for. */
 import { deployerOf, type Sender } from '../../rules/deployers/deployers.js';
-import { NOT_ASKED, valueOf } from '../../rules/facts/fact.js';
+import type { Deploy } from '../../rules/facts/deploy.js';
+import { NOT_ASKED, valueOf, type Fact } from '../../rules/facts/fact.js';
 import type { Missing } from '../../rules/facts/observation.js';
-import type { KubeObject } from '../../rules/job/job.js';
+import type { Job, KubeObject } from '../../rules/job/job.js';
 import { outcomeOf } from '../../rules/job/state.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import { partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
@@ -34,35 +35,43 @@ async function runsOf({ ledger }: ReaderDeps, { namespace, name, detail }: Await
   return ofSeries.length > 0 ? ofSeries : ledger.ofJob(namespace, name);
 }
 
+/** The deploy of the release that the Job, or else its run, belongs to. */
+async function deployOf(
+  finderOf: FinderOf,
+  { namespace, name }: Awaited,
+  job?: Job,
+  run?: JobRun,
+): Promise<Fact<Deploy | undefined>> {
+  const origin = (job && stampedOrigin(job)) ?? run?.spec;
+  if (!origin) return NOT_ASKED;
+  const release = (job && deployerOf(origin).releases?.of(job, 'Job')) || releaseOf(run?.spec.context);
+  return (release && (await finderOf(origin.sender)?.ofRelease({ namespace, release, name, job, run }))) || NOT_ASKED;
+}
+
 async function completed(
   deps: ReaderDeps,
   finderOf: FinderOf,
-  { policies, waiter }: WaitQuery,
+  query: WaitQuery,
   awaited: Awaited,
 ): Promise<Unready | undefined> {
   const { namespace, name, detail: version } = awaited;
   const triggers = [{ resource: JOBS, namespace, name }];
   const job = await findJob(deps.api, namespace, name);
-  const seen = { name, version, waiter, job, policies, runs: [], deploy: NOT_ASKED };
+  const seen = { name, version, job, waiter: query.waiter, policies: query.policies, runs: [], deploy: NOT_ASKED };
   const live = jobMeant(seen);
   if (live && outcomeOf(live) !== 'Complete') return { state: whyNotCompleted(seen)!, triggers };
 
   // A Job that has completed speaks for itself while the ledger is out of reach.
   const runs = await (live ? runsOf(deps, awaited).catch(() => []) : runsOf(deps, awaited));
   const run = runMeant({ ...seen, runs });
-  const origin = (job && stampedOrigin(job)) ?? run?.spec;
-  const release = (job && origin && deployerOf(origin).releases?.of(job, 'Job')) || releaseOf(run?.spec.context);
-  const finder = origin && release && (live ?? run) ? finderOf(origin.sender) : undefined;
-  const deploy = finder && release ? await finder.ofRelease({ namespace, release, name, job, run }) : NOT_ASKED;
+  const deploy = (live ?? run) ? await deployOf(finderOf, awaited, job, run) : NOT_ASKED;
   const state = whyNotCompleted({ ...seen, runs, deploy });
   // A deploy can also end without creating the Job, and no watch of Jobs tells of that.
   const ending = state === 'NotSent' ? (valueOf(deploy)?.underWay?.trigger ?? []) : [];
   if (state) return { state, triggers: [triggers, ending].flat() };
   // The deploy may have created the Job, and even ended, since that was read.
-  const now = finder && (await findJob(deps.api, namespace, name));
-  return now && now.metadata.uid !== job?.metadata.uid
-    ? completed(deps, finderOf, { namespace, prerequisites: [], policies, waiter }, awaited)
-    : undefined;
+  const now = deploy === NOT_ASKED ? undefined : await findJob(deps.api, namespace, name);
+  return now && now.metadata.uid !== job?.metadata.uid ? completed(deps, finderOf, query, awaited) : undefined;
 }
 
 export async function readMissing(deps: ReaderDeps, finderOf: FinderOf, query: WaitQuery): Promise<Missing[]> {

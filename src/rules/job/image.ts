@@ -29,10 +29,13 @@ const FULL_VERSION =
 export function canMove({ image = '', imagePullPolicy }: Container): boolean {
   const { tag = 'latest', pinned } = parseImage(image);
   if (pinned || image === '') return false;
-  if (tag === 'latest' || tag.startsWith('latest-')) return true;
+  if (tag === 'latest') return true;
   return imagePullPolicy === 'Always' && !COMMIT.test(tag) && (tag.length > 128 || !FULL_VERSION.test(tag));
 }
 
 export function movingImageOf({ spec: { template } }: Job): string | undefined {
-  return [...(template.spec?.containers ?? []), ...(template.spec?.initContainers ?? [])].find(canMove)?.image;
+  const { containers = [], initContainers = [] } = template.spec ?? {};
+  // Charts pin helpers that only wait to a tag such as latest-ubuntu. Where it does the work, it is as good as latest.
+  const saysLatest = ({ image = '' }: Container): boolean => /:latest-[^/@]*$/.test(image);
+  return (containers.find(saysLatest) ?? [...containers, ...initContainers].find(canMove))?.image;
 }

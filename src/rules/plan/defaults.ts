@@ -38,6 +38,18 @@ function signsIn(job: Job, origin: Origin, { detectRepairs }: ClusterDefaults): 
   ];
 }
 
+function runOf(
+  job: Job,
+  origin: Origin,
+  set: Partial<Settings>,
+  cluster: ClusterDefaults,
+): { run: Settings['run']; signs: Sign[] } {
+  const run = set.run ?? KINDS[origin.kind].run;
+  const signs = run === 'on-change' && !set.run && set.version === undefined ? signsIn(job, origin, cluster) : [];
+  if (!signs[0]) return { run, signs };
+  return { run: signs[0].name === 'recreated' ? 'always' : 'on-deploy', signs };
+}
+
 /** Whether the Job runs each time that it is created, so that there is nothing to compare. */
 export function runsEveryTime({
   sent,
@@ -66,9 +78,8 @@ export function withDefaults(
   set: Partial<Settings>,
   cluster: ClusterDefaults,
 ): { settings: Settings; signs: Sign[] } {
-  const { run: usual, 'argo-hook': phase, replace } = KINDS[origin.kind];
-  const signs = usual === 'on-change' && !set.run && set.version === undefined ? signsIn(job, origin, cluster) : [];
-  const run = set.run ?? (signs[0] ? (signs[0].name === 'recreated' ? 'always' : 'on-deploy') : usual);
+  const { 'argo-hook': phase, replace } = KINDS[origin.kind];
+  const { run, signs } = runOf(job, origin, set, cluster);
   const settings: Settings = {
     run,
     'on-duplicate': set['on-duplicate'] ?? (origin.kind === 'managed' ? 'skip' : deployerOf(origin).onDuplicate),

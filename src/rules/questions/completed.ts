@@ -1,7 +1,7 @@
 /** Has this prerequisite Job been done? */
 import { isSameInstallation } from '../checks/installation.js';
 import { isSuperseded } from '../checks/run.js';
-import type { Deploy } from '../facts/deploy.js';
+import type { Deploy, Intent } from '../facts/deploy.js';
 import { valueOf, type Fact } from '../facts/fact.js';
 import { helmEventsOf, runsBeforeInstall } from '../job/hooks.js';
 import type { Job, KubeObject } from '../job/job.js';
@@ -57,24 +57,35 @@ function stateOfRun(awaited: AwaitedJob, run: JobRun | undefined): UnreadyState 
   return waiter && version === undefined && (undoneBy || isSuperseded(run, runs)) ? 'NotComplete' : undefined;
 }
 
-/** Whether the deploy under way has yet to create the Job, so that what has completed so far is not the run to wait for. */
-function isYetToCome(awaited: AwaitedJob, deploy: Deploy, run: JobRun | undefined): boolean {
-  const { job, waiter, policies } = awaited;
-  const { sinceMs = 0, intent } = deploy.underWay ?? {};
-  // A deployer creates its hooks in order. What such a hook has not seen created will not come while it waits.
-  if (!intent || (waiter && (helmEventsOf(waiter).length > 0 || runsBeforeInstall(waiter)))) return false;
-  const createdMs = Date.parse(job?.metadata.creationTimestamp ?? '');
-  if (intent.to === 'sync') return !(createdMs >= sinceMs);
-
+/** Whether Helm's revision has yet to bring this Job. */
+function isYetToApply(
+  awaited: AwaitedJob,
+  intent: Extract<Intent, { job: Job }>,
+  sinceMs: number,
+  run: JobRun | undefined,
+): boolean {
+  const { job, policies } = awaited;
   const planOf = (manifest: Job): Plan => planJob(manifest, { policies, fieldManager: 'helm' });
-  const [coming, then, now] = [planOf(intent.job), run?.spec.context?.release, deploy.revision];
-  const hasCome = then !== undefined && then.installedAt === now?.installedAt && then.revision >= now.revision;
-  if (hasCome || !hasVersion(awaited, coming)) return false;
-  if (intent.to === 'run-hook') return !intent.succeeded && !(Date.parse(run?.spec.startedAt ?? '') > sinceMs);
+  const isNewer = (time = ''): boolean => Date.parse(time) > sinceMs;
+  const coming = planOf(intent.job);
+  if (!hasVersion(awaited, coming)) return false;
+  if (intent.to === 'run-hook') return !intent.succeeded && !isNewer(run?.spec.startedAt);
   if (!job) return true;
-  if (createdMs > sinceMs || planStored(job, policies).hash === coming.hash) return false;
+  if (isNewer(job.metadata.creationTimestamp) || planStored(job, policies).hash === coming.hash) return false;
   // Another webhook may have changed the live Job, so the manifests are compared with each other.
   return coming.hash !== (intent.previous && planOf(intent.previous).hash);
+}
+
+/** Whether the deploy under way has yet to create the Job, so that what has completed so far is not the run to wait for. */
+function isYetToCome(awaited: AwaitedJob, { underWay, revision: now }: Deploy, run: JobRun | undefined): boolean {
+  const { job, waiter } = awaited;
+  // A deployer creates its hooks in order. What such a hook has not seen created will not come while it waits.
+  if (!underWay?.intent || (waiter && (helmEventsOf(waiter).length > 0 || runsBeforeInstall(waiter)))) return false;
+  const { intent, sinceMs } = underWay;
+  if (intent.to === 'sync') return !(Date.parse(job?.metadata.creationTimestamp ?? '') >= sinceMs);
+  const then = run?.spec.context?.release;
+  const hasCome = then !== undefined && then.installedAt === now?.installedAt && then.revision >= now.revision;
+  return !hasCome && isYetToApply(awaited, intent, sinceMs, run);
 }
 
 /** Undefined if it has been done. */

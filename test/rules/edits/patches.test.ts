@@ -4,7 +4,7 @@ import { patchBetween } from '../../../src/rules/edits/json-patch.js';
 import { admittedJob } from '../../../src/rules/edits/on-create.js';
 import { planUpdate, updatedJob } from '../../../src/rules/edits/on-update.js';
 import { planJob } from '../../../src/rules/plan/plan.js';
-import { holdOf } from '../../../src/rules/questions/decide.js';
+import { admit } from '../../../src/rules/questions/admit.js';
 import { say } from '../../../src/rules/verdict/say.js';
 import { anyJob, SEEDED } from '../../fixtures/arbitrary-jobs.js';
 import { aJob, ARGO_TRACKED, patched } from '../../fixtures/jobs.js';
@@ -149,6 +149,6 @@ test.for([
     'to check its prerequisites',
   ],
 ])('holding a Job with %s', ([, options, related, reason]) => {
-  const hold = holdOf(plan(aJob(options)), related);
-  expect(hold && say(hold, plan(aJob(options)))).toBe(reason && `held: ${reason}`);
+  const answer = admit(plan(aJob(options)), { hasRelatedRun: related });
+  expect(answer.outcome === 'hold' ? say(answer, plan(aJob(options))) : undefined).toBe(reason && `held: ${reason}`);
 });
