@@ -93,16 +93,17 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
       expect(await ns.podCount()).toBe(4);
     });
 
-    test('Helm hooks run once for each version and installation, and Argo CD hooks on every sync', async () => {
+    test('a Helm hook that migrates runs once for each version and installation, and other hooks on every sync', async () => {
       const ns = await bed.namespace();
       const preSync = (name, more) => job({ name, annotations: { 'argocd.argoproj.io/hook': 'PreSync', ...more } });
       const files = (image) =>
         chart(
           settings(),
-          helmHook('before', 'pre-install,pre-upgrade', image),
-          helmHook('after', 'post-install,post-upgrade', image),
+          helmHook('schema-before', 'pre-install,pre-upgrade', image),
+          helmHook('schema-after', 'post-install,post-upgrade', image),
+          helmHook('warm-cache', 'post-install,post-upgrade', image),
           withTtl(0, {
-            generateName: 'fleeting-',
+            generateName: 'db-init-',
             image,
             annotations: {
               'helm.sh/hook': 'post-install,post-upgrade',
@@ -113,25 +114,26 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
           preSync('opted-in', { 'jobgate.dev/run': 'on-change' }),
           job({ name: 'ordinary', annotations: { 'jobgate.dev/run': 'on-change' } }),
         );
-      const counts = () => podCounts(ns, 'before', 'after', /^fleeting-/, 'each', 'opted-in', 'ordinary');
+      const counts = () =>
+        podCounts(ns, 'schema-before', 'schema-after', /^db-init-/, 'each', 'opted-in', 'ordinary', 'warm-cache');
       const app = await deploy(ns, files('app:1'));
       expect((await app.syncResult()).phase).toBe('Succeeded');
       await sync(app);
       await sync(app);
-      expect(await counts()).toEqual([1, 1, 1, 3, 1, 1]);
-      for (const name of ['before', 'after', 'opted-in']) {
+      expect(await counts()).toEqual([1, 1, 1, 3, 1, 1, 3]);
+      for (const name of ['schema-before', 'schema-after', 'opted-in']) {
         expect(conditionOf(await ns.get('Job', name), 'Complete').reason).toBe('AlreadyCompleted');
       }
 
       await app.commit(files('app:2'));
       await sync(app);
-      expect(await counts()).toEqual([2, 2, 2, 4, 1, 1]);
+      expect(await counts()).toEqual([2, 2, 2, 4, 1, 1, 4]);
       await app.waitFor(IN_ORDER);
 
       await app.delete();
       const again = await deploy(ns, files('app:2'));
       expect((await again.syncResult()).phase).toBe('Succeeded');
-      expect(await counts()).toEqual([3, 3, 3, 5, 2, 2]);
+      expect(await counts()).toEqual([3, 3, 3, 5, 2, 2, 5]);
     });
 
     test.for(['{}', 'null'])('a Job with labels: %s is in sync', async (empty) => {
@@ -427,7 +429,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
       const named = (name, annotations) => ({ name, image: `${name}:1`, annotations });
       await finishedDaysAgo(8, job(named('no-ttl')));
       await finishedDaysAgo(8, withTtl(9 * 86_400, named('kept', { 'jobgate.dev/ttl': 'keep' })));
-      await finishedDaysAgo(8, withTtl(1, named('of-helm')), 'helm');
+      await finishedDaysAgo(8, withTtl(1, named('schema-of-helm')), 'helm');
       await finishedDaysAgo(6, withTtl(1, named('young')));
       await finishedDaysAgo(8, withTtl(1, named('old')));
 
@@ -436,7 +438,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
       await ns.complete('fresh');
       await podsGone(ns);
       const names = (await ns.list('Job')).map(({ metadata }) => metadata.name);
-      expect(names).toEqual(['fresh', 'kept', 'no-ttl', 'of-helm', 'young']);
+      expect(names).toEqual(['fresh', 'kept', 'no-ttl', 'schema-of-helm', 'young']);
     });
   });
 });
@@ -458,7 +460,7 @@ test('with tracking by label, a hook runs once and no Job inherits the label', {
   );
   await ns.runJob(bystander);
 
-  const files = chart(settings(), withTtl(1), helmHook('after', 'post-install,post-upgrade'));
+  const files = chart(settings(), withTtl(1), helmHook('schema', 'post-install,post-upgrade'));
   const app = await bed.argo.app(ns, { files, automated: true });
   expect((await app.syncResult()).phase).toBe('Succeeded');
   await ttlRefused(ns);
@@ -467,6 +469,6 @@ test('with tracking by label, a hook runs once and no Job inherits the label', {
   const { metadata } = await ns.get('Job', 'migrate');
   expect(metadata.labels[INSTANCE]).toBe(app.name);
   expect(metadata.annotations).not.toHaveProperty(['argocd.argoproj.io/tracking-id']);
-  expect(await podCounts(ns, 'migrate', 'after')).toEqual([1, 1]);
+  expect(await podCounts(ns, 'migrate', 'schema')).toEqual([1, 1]);
   await ns.get('Job', 'bystander');
 });

@@ -92,8 +92,16 @@ describe.concurrent('with a healthy installation', () => {
       { apiGroups: ['jobgate.dev'], resources: ['jobruns', 'jobpolicies'], verbs: READ },
       { apiGroups: ['batch'], resources: ['jobs'], verbs: READ },
     ];
-    const core = { apiGroups: [''], resources: ['configmaps', 'serviceaccounts', 'namespaces'], verbs: READ };
-    const [viewer, stranger] = await Promise.all([ns.user('viewer', [...ledger, core]), ns.user('stranger', ledger)]);
+    const core = {
+      apiGroups: [''],
+      resources: ['configmaps', 'serviceaccounts', 'namespaces', 'pods', 'persistentvolumeclaims'],
+      verbs: READ,
+    };
+    const workloads = { apiGroups: ['apps'], resources: ['statefulsets', 'deployments'], verbs: READ };
+    const [viewer, stranger] = await Promise.all([
+      ns.user('viewer', [...ledger, core, workloads]),
+      ns.user('stranger', ledger),
+    ]);
     await runAndDelete(ns, { container });
     await recorded(ns, 'Complete');
     const before = await ns.jobRuns();
@@ -200,10 +208,10 @@ describe.concurrent('with a healthy installation', () => {
     const chart = bed.chart({ templates: { 'all.yaml': objects } });
     const stdin = succeeded(await ns[helm](['template', 'shop', chart]));
     const deploy = async () => succeeded(await ns[helm](['upgrade', '--install', 'shop', chart]));
-    const signs = [{ name: 'writes-to-api', evidence: 'its ServiceAccount may create Secrets' }];
+    const signs = [{ name: 'no-migration', evidence: 'it is not plainly a migration' }];
     const advice = [
-      { name: 'maker', kind: 'upgrade-hook', run: 'on-deploy', signs },
-      { name: 'migrate-1', kind: 'upgrade-hook', run: 'on-change', signs: [] },
+      { name: 'maker', kind: 'upgrade-hook', run: 'on-deploy', ground: null, signs },
+      { name: 'migrate-1', kind: 'upgrade-hook', run: 'on-change', ground: 'migration', signs: [] },
     ];
     // Slowly, so that jobgate sees each run start.
     ns.setPods('run');
@@ -241,26 +249,25 @@ describe.concurrent('with a healthy installation', () => {
       image: 'example.test/seed:1',
       container: { env: [{ name: 'DEPLOY_TIME', value }] },
     });
-    const stdin = toYaml(job({ name: 'backup' }), job(stamped('2026-01-05T10:00:00Z')));
+    const stdin = toYaml(job(stamped('2026-01-05T10:00:00Z')));
     const policies = succeeded(await cli(['advise', '-', '--policies'], { stdin }));
     succeeded(await ns.kubectl(['apply', '-f', bed.workspace.file('advised.yaml', policies)]));
     const unmatched = async () =>
       (await items(['doctor', '-n', ns.name])).filter(({ check }) => check === 'jobpolicies');
-    expect(await unmatched()).toMatchObject(
-      ['backup', 'seed'].map((name) => ({
+    expect(await unmatched()).toMatchObject([
+      {
         status: 'warning',
-        message: expect.stringContaining(`JobPolicy ${ns.name}/advised-${name} matches no Job`),
-      })),
-    );
+        message: expect.stringContaining(`JobPolicy ${ns.name}/advised-seed matches no Job`),
+      },
+    ]);
     expect(await cli(['advise', '-n', ns.name, '--strict'])).toMatchObject({
       code: 1,
-      stdout: expect.stringContaining('advised-backup matches no Job'),
+      stdout: expect.stringContaining('advised-seed matches no Job'),
     });
 
-    for (const options of [{ name: 'backup' }, { name: 'backup' }, stamped('2026-01-05T10:00:00Z')])
-      await runAndDelete(ns, options);
+    await runAndDelete(ns, stamped('2026-01-05T10:00:00Z'));
     await expect(ns.createJob(stamped('2026-01-06T10:00:00Z'))).rejects.toThrow('rejected: duplicate of');
-    expect(await ns.podCount()).toBe(3);
+    expect(await ns.podCount()).toBe(1);
     expect(await unmatched()).toMatchObject([{ status: 'ok' }]);
     succeeded(await cli(['advise', '-n', ns.name, '--strict']));
   });

@@ -151,17 +151,20 @@ describe.concurrent('examples/policies', () => {
 
   test('series: a deployer’s Job is skipped under a new name, until its image changes', async () => {
     const ns = await withExample('series');
-    const annotations = { 'meta.helm.sh/release-name': 'shop', 'meta.helm.sh/release-namespace': ns.name };
-    const labels = { 'app.kubernetes.io/managed-by': 'Helm', 'app.kubernetes.io/instance': 'shop' };
-    await ns.create({ kind: 'ServiceAccount', metadata: { name: 'shop', labels, annotations } });
-    const deploy = (name, image) => ns.runJob({ name, image, labels, annotations });
-    await deploy('migrate-1', 'app:1');
-    await ns.deleteJob('migrate-1');
-    expect(endOf(await deploy('migrate-2', 'app:1')).message).toMatch(
-      /^skipped: same as the run of Job migrate-1 .* \(JobPolicy migrate-series\)\. To run it again/,
+    async function deploy(name, image) {
+      const templates = {
+        'job.yaml': [job({ name, image, annotations: { 'helm.sh/hook': 'pre-install,pre-upgrade' } })],
+      };
+      succeeded(await ns.helm3(['upgrade', '--install', 'shop', bed.chart({ templates })]));
+      return ns.get('Job', name);
+    }
+    await deploy('migrate-20260114', 'app:1');
+    await ns.deleteJob('migrate-20260114');
+    expect(endOf(await deploy('migrate-20260115', 'app:1')).message).toMatch(
+      /^skipped: same as the run of Job migrate-20260114 .* \(JobPolicy migrate-series\)\. To run it again/,
     );
-    await deploy('migrate-3', 'app:2');
-    expect([await ns.podCount('migrate-2'), await ns.podCount()]).toEqual([0, 2]);
+    await deploy('migrate-20260116', 'app:2');
+    expect([await ns.podCount('migrate-20260115'), await ns.podCount()]).toEqual([0, 2]);
     expect((await ns.jobRuns()).map(({ spec }) => spec.series)).toEqual(['migrate', 'migrate']);
   });
 
@@ -386,7 +389,7 @@ describe.concurrent('audit mode', () => {
     const [{ metadata, spec }] = await ns.jobRuns();
     const message =
       `would be rejected: duplicate of the run of Job migrate that completed at ${spec.finishedAt} ` +
-      `(JobRun ${metadata.name}). A new value of the annotation jobgate.dev/rerun asks for one more run. ` +
+      `(JobRun ${metadata.name}). A new value of the annotation jobgate.dev/rerun asks for one more run, and jobgate.dev/on-duplicate: skip completes a duplicate without an error. ` +
       `To run it again: kubectl delete jobrun ${metadata.name} -n ${ns.name}`;
     const second = await runSlowly(ns, { ...options, name: 'again' });
     expect(warningsOf(second)[0]).toBe(`jobgate: audit: ${message}`);

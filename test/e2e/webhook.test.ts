@@ -40,7 +40,7 @@ test.concurrent('a first Job is patched and runs, and its duplicates are rejecte
   expect(other.status).toBe(403);
   expect(other.message).toContain(
     `rejected: duplicate of the run of Job migrate that completed at ${status.completionTime} (JobRun ${run.metadata.name}). ` +
-      'A new value of the annotation jobgate.dev/rerun asks for one more run. ' +
+      'A new value of the annotation jobgate.dev/rerun asks for one more run, and jobgate.dev/on-duplicate: skip completes a duplicate without an error. ' +
       `To run it again: kubectl delete jobrun ${run.metadata.name} -n ${ns.name}`,
   );
   expect((await refusal(ns.create(migration()))).status).toBe(409);

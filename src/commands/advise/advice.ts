@@ -1,6 +1,7 @@
 /** What jobgate will do with a Job, and the settings that it would be wise to give it. Scripts read these names. */
 import { deployerOf, type Sender } from '../../rules/deployers/deployers.js';
 import { groundsOfferedBy, type Ground } from '../../rules/grounds/grounds.js';
+import { migrationEvidence } from '../../rules/job/migration.js';
 import { PREFIX } from '../../rules/job/names.js';
 import { runsEveryTime, type Sign } from '../../rules/plan/defaults.js';
 import { roleOf, type Kind } from '../../rules/plan/kinds.js';
@@ -111,6 +112,9 @@ function notesOn(plan: Plan): string[] {
   const by = sources.run?.from === 'policy' ? `JobPolicy ${sources.run.policy}` : 'its annotation';
   return [
     ...(sources.run ? [`run is ${settings.run}, by ${by}`] : []),
+    ...(settings.run === 'once' && !sources.run && !migrationEvidence(sent)
+      ? [`if it has work to do each time that it is created, set ${PREFIX}run to always`]
+      : []),
     ...(isPinned(plan)
       ? [`its version is set, so a new image will not run it. Give ${PREFIX}version a new value for that`]
       : []),

@@ -170,8 +170,8 @@ export async function takeIn(deps: ControllerDeps, unheld: UnheldJob): Promise<s
     const observation = await deps.observer.job(namespace, plan, {
       policies,
       waits: mode === 'audit' && underWay ? 'too' : 'not',
-      // A forecast must rest on what enforce would have read, even where that comes too late to be kept.
-      only: underWay || mode === 'audit' ? undefined : ['jobs'],
+      // A finished Job's context comes too late to be kept. It is read only to tell what the webhook would have done.
+      only: underWay || mode === 'audit' || !readStamp(job) ? undefined : ['jobs'],
       startedAtMs: Date.parse(startedAt),
     });
     const own = observation.runs.find(({ spec }) => spec.job.uid === uid && spec.versionHash === plan.hash);
