@@ -256,9 +256,13 @@ describe.for([
         expect(await ns.podCount()).toBe(1);
         await recorded(ns, { duplicates: { stopped: 2 } });
         const { duplicates, ...rest } = spec;
-        // A skip notes the revision that it was made in.
-        if (rest.context.release) rest.context.release.revision++;
-        expect(await ns.jobRuns()).toMatchObject([{ spec: rest }]);
+        // A skip notes Helm's revision, which from then on shows the installation in place of format 1's witnesses.
+        const context = {
+          ...rest.context,
+          release: { installedAt: expect.any(String), ...rest.context.release, revision: 3 },
+          installation: { identified: true, releases: [{ id: 'helm/shop' }] },
+        };
+        expect(await ns.jobRuns()).toMatchObject([{ spec: { ...rest, context } }]);
         await deploy({ password: 'second' });
         expect(await ns.podCount()).toBe(2);
       },
