@@ -1,6 +1,10 @@
-/** What the hooks of one upgrade have done so far. */
+/** What the Jobs of one upgrade have done so far. */
+import { helmEventsOf } from '../../rules/job/hooks.js';
+import type { Job } from '../../rules/job/job.js';
 import { planJob } from '../../rules/plan/plan.js';
+import type { JobRun } from '../../rules/runs/job-run.js';
 import { requestOf } from '../../rules/runs/tokens.js';
+import { findJob } from '../client/jobs.js';
 import type { DeployQuery, ReaderDeps } from './finder.js';
 import { jobOf, type HelmHook, type HelmRevision } from './helm-record.js';
 
@@ -12,22 +16,37 @@ function upgradeHooksOf({ hooks }: HelmRevision): HelmHook[] {
   return ['pre-upgrade', 'post-upgrade'].flatMap((event) => inOrder.filter(({ events }) => events.includes(event)));
 }
 
-/** The name of the first hook before this one that is not on record as skipped in this revision. */
-export async function firstHookThatRan(
-  { ledger }: ReaderDeps,
+/** The name of the first hook or ordinary Job before this hook that has started a pod in this revision, or may have. */
+export async function firstJobThatRan(
+  { api, ledger }: ReaderDeps,
   { namespace, plan: { sent, origin }, policies }: DeployQuery,
   revision: HelmRevision,
+  sinceMs: number,
 ): Promise<string | undefined> {
-  async function wentWithoutPod(hook: HelmHook): Promise<boolean> {
-    const job = jobOf(hook);
-    if (!job) return false;
+  /** Undefined for a Job that never starts a pod. */
+  async function runsOf(job: Job): Promise<JobRun[] | undefined> {
     const { series, settings } = planJob(job, { policies, origin: { kind: origin.kind, sender: origin.sender } });
-    if (settings.run === 'never') return true;
+    if (settings.run === 'never') return undefined;
     const stem = series.replace(new RegExp(`-${revision.number}$`), '');
-    const runs = await Promise.all([...new Set([series, stem])].map((name) => ledger.ofSeries(namespace, name)));
-    return runs.flat().some(({ spec: { context: { release } = {} } }) => {
-      return release?.skipped && release.revision === revision.number && release.installedAt === revision.installedAt;
-    });
+    return (await Promise.all([...new Set([series, stem])].map((name) => ledger.ofSeries(namespace, name)))).flat();
+  }
+
+  async function hookRan(hook: HelmHook): Promise<boolean> {
+    const job = jobOf(hook);
+    const isSkipped = ({ spec: { context: { release } = {} } }: JobRun): boolean =>
+      release?.skipped === true && release.revision === revision.number && release.installedAt === revision.installedAt;
+    return !job || (await runsOf(job))?.some(isSkipped) === false;
+  }
+
+  /** Some charts have a hook delete such a Job, so that the next upgrade creates it again. */
+  async function ordinaryJobRan(job: Job): Promise<boolean> {
+    const standsIn = ({ spec: { outcome, context: { release } = {} } }: JobRun): boolean =>
+      outcome === 'Complete' &&
+      release !== undefined &&
+      (release.skipped === true || release.revision < revision.number);
+    if ((await runsOf(job))?.some(standsIn) !== false) return false;
+    const live = await findJob(api, namespace, job.metadata.name ?? '');
+    return Date.parse(live?.metadata.creationTimestamp ?? '') >= sinceMs;
   }
 
   const hooks = upgradeHooksOf(revision);
@@ -36,8 +55,15 @@ export async function firstHookThatRan(
     (sent.metadata.generateName
       ? hook.object?.metadata.generateName === sent.metadata.generateName
       : hook.name === sent.metadata.name);
-  const before = requestOf(sent) ? [] : hooks.slice(0, Math.max(0, hooks.findIndex(isOwn)));
-  const skipped = await Promise.all(before.map(wentWithoutPod));
-  const ran = before.find((_, index) => !skipped[index]);
-  return ran && (ran.name || (ran.object?.metadata.generateName ?? ''));
+  if (requestOf(sent) || !hooks.some(isOwn)) return undefined;
+  const jobs = helmEventsOf(sent).includes('pre-upgrade') ? [] : revision.jobs;
+  const names = await Promise.all([
+    ...hooks
+      .slice(0, hooks.findIndex(isOwn))
+      .map(async (hook) =>
+        (await hookRan(hook)) ? hook.name || (hook.object?.metadata.generateName ?? '') : undefined,
+      ),
+    ...jobs.map(async (job) => (job.metadata.name && (await ordinaryJobRan(job)) ? job.metadata.name : undefined)),
+  ]);
+  return names.find((name) => name !== undefined);
 }

@@ -9,7 +9,7 @@ import type { JobRun } from '../../rules/runs/job-run.js';
 import { requestOf } from '../../rules/runs/tokens.js';
 import { tolerating } from '../client/api.js';
 import type { DeployFinder, Moment, ReaderDeps } from './finder.js';
-import { firstHookThatRan } from './helm-hooks.js';
+import { firstJobThatRan } from './helm-hooks.js';
 import { jobOf, namesByRevision, type HelmRevision } from './helm-record.js';
 import { DRIVERS, isUnderWay, latestOfEach, type RevisionHead } from './helm-storage.js';
 
@@ -203,15 +203,17 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       const number = found.head.number + (upcoming ? 1 : 0);
       const operation = operationOf(found, query, isHelmHook(plan));
       const mayRepeat = run !== undefined && deployerOf(plan.origin).reconciles(plan.sent);
-      const [earlier, hookThatRan] = await Promise.all([
+      const [earlier, jobThatRan] = await Promise.all([
         historyOf(
           found.heads.filter((head) => head.number < number),
           run,
           mayRepeat,
         ),
-        mayRepeat && operation === 'upgrade' && !upcoming ? firstHookThatRan(deps, query, found.revision) : undefined,
+        mayRepeat && operation === 'upgrade' && !upcoming
+          ? firstJobThatRan(deps, query, found.revision, found.head.createdMs)
+          : undefined,
       ]);
-      const revision = { ...markOf(found, number), earlier, hookThatRan };
+      const revision = { ...markOf(found, number), earlier, jobThatRan };
       return known({ release: `helm/${found.revision.release}`, operation, revision, witnesses: [] });
     },
 

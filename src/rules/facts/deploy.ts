@@ -33,8 +33,8 @@ export interface Deploy {
   revision?: ReleaseMark & {
     /** Those that are still on record, newest first. */
     earlier: EarlierRevision[];
-    /** The first hook that comes before the Job in this revision, and is not known to have gone without a pod. */
-    hookThatRan?: string;
+    /** The first hook or ordinary Job that comes before the Job in this revision, and is not known to have gone without a pod. */
+    jobThatRan?: string;
   };
   /** Argo CD and Flux tell them apart by these. */
   witnesses: Witness[];

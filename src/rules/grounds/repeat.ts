@@ -12,7 +12,7 @@ export const isAppliedAgain = ({ spec }: JobRun, { sent }: Plan): boolean =>
 
 /** An upgrade with the chart and values of the revision before it, which succeeded, or no upgrade at all. */
 function isIdle(run: JobRun, { operation, revision: now }: Deploy): boolean {
-  if (!now || now.hookThatRan !== undefined || lastDigestOf(run, now) !== now.digest) return false;
+  if (!now || now.jobThatRan !== undefined || lastDigestOf(run, now) !== now.digest) return false;
   if (operation !== 'upgrade') return operation === 'none';
   const before = now.earlier.find(({ number }) => number === now.revision - 1);
   return ['deployed', 'superseded'].includes(before?.status ?? '') && before?.content?.digest === now.digest;

@@ -91,7 +91,7 @@ function whyItRuns(twins: JobRun[], standing: Standing | undefined, plan: Plan, 
   const { objections } = standing ?? { objections: twins[0]?.spec.outcome === 'Forgotten' ? FORGOTTEN : [] };
   if (objections[0]) return { outcome: 'run', cause: objections[0].cause, objections };
   if (standing)
-    return { outcome: 'run', cause: 'Deploy', after: valueOf(observation.facts.deploy)?.revision?.hookThatRan };
+    return { outcome: 'run', cause: 'Deploy', after: valueOf(observation.facts.deploy)?.revision?.jobThatRan };
   if (twins[0]) return { outcome: 'run', cause: 'Retry', last: twins[0].spec.outcome };
   const previous = latestOf(observation.runs.filter(({ spec }) => spec.series === plan.series));
   if (!previous) return { outcome: 'run', cause: 'FirstRun' };

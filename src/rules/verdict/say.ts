@@ -101,7 +101,7 @@ export function describeSigns({ signs, settings }: Plan): string {
 }
 
 function whyNoGround(plan: Plan, after: string | undefined): string {
-  const together = after === undefined ? '' : `, and the hook ${show(after)} has run in this revision`;
+  const together = after === undefined ? '' : `, and Job ${show(after)} has run in this revision`;
   return describeSigns(plan) + together + (plan.sources.run ? '' : `. ${TO_SKIP}`);
 }
 

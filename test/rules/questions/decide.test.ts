@@ -157,7 +157,7 @@ describe('the ground', () => {
       { deploy: helmAt(2, { earlier: [earlier(1, { status: 'failed' })] }) },
       'Deploy',
     ],
-    ['a hook after one that ran', byOperator, { deploy: helmAt(2, { hookThatRan: 'close' }) }, 'Deploy'],
+    ['a hook after one that ran', byOperator, { deploy: helmAt(2, { jobThatRan: 'close' }) }, 'Deploy'],
     ["Helm's ordinary Job with a TTL", ordinary(HELM_RELEASED, 'helm'), {}, 'Deploy'],
     [
       'drift correction',
@@ -186,8 +186,8 @@ describe('the ground', () => {
   });
 
   test('that is missing is named, with the annotation that gives one', () => {
-    expect(verdictOn(byOperator, [runOf(byOperator)], { deploy: helmAt(2, { hookThatRan: 'close' }) }).message).toBe(
-      'ran: runs on every deploy: it is not plainly a migration, and the hook close has run in this revision. ' +
+    expect(verdictOn(byOperator, [runOf(byOperator)], { deploy: helmAt(2, { jobThatRan: 'close' }) }).message).toBe(
+      'ran: runs on every deploy: it is not plainly a migration, and Job close has run in this revision. ' +
         'To skip it when it is unchanged, set jobgate.dev/run: on-change',
     );
   });

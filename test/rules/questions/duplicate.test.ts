@@ -59,7 +59,7 @@ const CASES = fc.record({
     helmAt(2),
     undefined,
     helmAt(2, { digest: 'b' }),
-    helmAt(2, { hookThatRan: 'close' }),
+    helmAt(2, { jobThatRan: 'close' }),
     helmAt(2, { installedAt: 'second' }),
     helmAt(2, { earlier: [earlier(1, { status: 'failed' })] }),
     helmAt(3, { operation: 'rollback' }),
@@ -100,7 +100,7 @@ function groundsOf({ sending, name, image, setting = [], helm, argo }) {
   const isIdle =
     helm?.operation === 'upgrade' &&
     helm.revision.digest === 'a' &&
-    !helm.revision.hookThatRan &&
+    !helm.revision.jobThatRan &&
     helm.revision.earlier[0].status !== 'failed';
   const followsCommits = isOnDeploy || (image === 'shop:latest' && key !== 'run' && key !== 'version');
   return {
