@@ -127,7 +127,7 @@ describe.concurrent('with a healthy installation', () => {
     });
     expect(await explainFile(ns, { container }, stranger)).toMatchObject({
       mode: 'unknown',
-      verdict: { kind: 'uncertain', message: expect.stringContaining('cannot get resource "serviceaccounts"') },
+      verdict: { kind: 'uncertain', message: expect.stringContaining('you may not read its ServiceAccount') },
     });
     const annotations = { 'jobgate.dev/wait-for': 'crd/widgets.example.test' };
     expect((await explainFile(ns, { annotations }, viewer)).verdict.message).toMatch(/^uncertain: crd\/widgets/);

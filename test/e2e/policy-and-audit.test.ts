@@ -161,7 +161,7 @@ describe.concurrent('examples/policies', () => {
     await deploy('migrate-20260114', 'app:1');
     await ns.deleteJob('migrate-20260114');
     expect(endOf(await deploy('migrate-20260115', 'app:1')).message).toMatch(
-      /^skipped: same as the run of Job migrate-20260114 .* \(JobPolicy migrate-series\)\. To run it again/,
+      /^skipped: same as the run of Job migrate-20260114 .* \(JobPolicy migrate-series\); ground: migration/,
     );
     await deploy('migrate-20260116', 'app:2');
     expect([await ns.podCount('migrate-20260115'), await ns.podCount()]).toEqual([0, 2]);

@@ -8,7 +8,7 @@ import { sameIdentities } from './identities.js';
 import { sameInputs } from './inputs.js';
 import { sameInstallation } from './installation.js';
 import { noOtherRevision, notRunInThisRevision } from './revisions.js';
-import { notRequested, notSuperseded, notUndone, recordedInTime, sameVersion, whole } from './run.js';
+import { notRequested, notSuperseded, notUndone, sameVersion, whole } from './run.js';
 import { dataStillThere } from './storage.js';
 import { seenThroughout, seenToStart } from './unseen.js';
 
@@ -27,7 +27,6 @@ const CHECKS = [
   dataStillThere,
   notRunInThisRevision,
   noOtherRevision,
-  recordedInTime,
   seenThroughout,
 ] as const;
 

@@ -43,14 +43,3 @@ export const notUndone = check([], ({ run }) => {
   const { undoneBy, undoneOn = 'delete or rollback' } = run.spec;
   return undoneBy ? objection('Undone', 'changed', `the ${undoneOn} hook ${show(undoneBy)} has run since`) : [];
 });
-
-/** While a new JobRun is on its way to the API server, another version can run and have its own JobRun deleted. */
-export const recordedInTime = check([], (match) =>
-  match.run.spec.recordedLate && followsLatest(match)
-    ? objection(
-        'Unseen',
-        'doubt',
-        'the last run was recorded only after it had finished, so another version may have run',
-      )
-    : [],
-);

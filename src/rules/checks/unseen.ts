@@ -19,6 +19,13 @@ export const seenThroughout = check(
   ['lastGap', 'inputs', 'deploy'],
   ({ run: { spec }, lastGap = '', inputs: { keyId }, deploy }) => {
     if (deploy?.revision) return [];
+    // While a new JobRun is on its way to the API server, another version can run and have its own JobRun deleted.
+    if (spec.recordedLate)
+      return objection(
+        'Unseen',
+        'doubt',
+        'the last run was recorded only after it had finished, so another version may have run',
+      );
     // The record of gaps is lost with jobgate's namespace, and so is its key.
     if (keyId && spec.context?.keyId && keyId !== spec.context.keyId)
       return objection(
