@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { JOB_RUNS, JOBS } from '../../src/cluster/client/resources.js';
 import { plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND, type Stage } from '../fixtures/cluster/scenario.js';
 
@@ -176,4 +177,55 @@ describe('a Job that came and went while no replica ran', () => {
       await stage.after(5 * SECOND);
       expect(await deploy(stage, 1)).toBe(false);
     }));
+});
+
+describe('version 1 runs again, once, after version 2 came and went unseen', () => {
+  const twice = async (stage: Stage) => [await deploy(stage, 1), await deploy(stage, 1)];
+
+  test.each([1, 2])('while no webhook answered and the watch of Jobs ended in 410 Gone, with %i replicas', (replicas) =>
+    scenario(
+      async (stage) => {
+        await deploy(stage, 1);
+        stage.delayWatch(JOBS, 4 * SECOND, { gone: true });
+        stage.cutOff(4 * SECOND);
+        await deploy(stage, 2);
+        await stage.after(10 * SECOND);
+        expect(stage.runs()).toHaveLength(1);
+        expect(await twice(stage)).toEqual([true, false]);
+      },
+      { replicas },
+    ),
+  );
+
+  test.each([1, 2])("while jobgate's own namespace was gone, with %i replicas", (replicas) =>
+    scenario(
+      async (stage) => {
+        await deploy(stage, 1);
+        stage.deleteOwnNamespace();
+        await deploy(stage, 2);
+        await stage.start();
+        expect(stage.runs()).toHaveLength(1);
+        expect(await twice(stage)).toEqual([true, false]);
+      },
+      { replicas },
+    ),
+  );
+
+  test("and its JobRun was deleted, while version 1's JobRun was still on its way", () =>
+    scenario(async ({ stall, send, freeze, onDuty, finish, deleteJob, remove, after, objects, runs, pods }) => {
+      // With no series of its own, a Job that has no run on record is not held.
+      const unheld = (version: number) =>
+        plainJob('migrate', { image: `app:${version}`, settings: { run: 'on-change', 'on-duplicate': 'skip' } });
+      stall(/^POST jobruns$/, 8 * SECOND);
+      await finish(await send(unheld(1)));
+      await remove(JOBS, 'migrate');
+      expect(runs()).toEqual([]);
+      freeze(onDuty()[0], 5 * SECOND);
+      await finish(await send(unheld(2)));
+      await deleteJob('migrate');
+      await remove(JOB_RUNS, objects(JOB_RUNS).find(({ spec }) => spec.version === '2')!.metadata.name);
+      await after(MINUTE);
+      await send(unheld(1));
+      expect(pods()).toHaveLength(3);
+    }, TWO));
 });

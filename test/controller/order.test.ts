@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { JOB_RUNS, JOBS } from '../../src/cluster/client/resources.js';
+import { JOB_POLICIES, JOB_RUNS, JOBS } from '../../src/cluster/client/resources.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
 import { helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
@@ -237,6 +237,21 @@ describe('concurrency: queue', () => {
       },
       { replicas: 3 },
     ));
+
+  test.for([
+    ['at once', 0],
+    ['late', 2 * SECOND],
+  ])('holds across a restart when a policy sets it, and the policies are listed %s', ([, lateMs]) =>
+    scenario(async (stage) => {
+      await stage.create(JOB_POLICIES, 'db', { spec: { settings: { series: 'db', concurrency: 'queue' } } });
+      for (const name of NAMES) await stage.send(plainJob(name));
+      stage.stop();
+      stage.stall(/^GET jobpolicies$/, lateMs);
+      await stage.start();
+      await stage.after(MINUTE);
+      await drain(stage);
+    }),
+  );
 
   test('has no timeout, holds no other series, and skips a duplicate when its turn comes', () =>
     scenario(async ({ send, finish, after, stateOf, pods }) => {

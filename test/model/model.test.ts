@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { createRandom } from '../fixtures/cluster/random.js';
 import { LONG_ENOUGH_MS } from './debts.js';
+import { newTally } from './oracle.js';
 import { simulate } from './simulate.js';
 import { randomSequence, type Sequence, type Step } from './steps.js';
 
@@ -12,10 +13,8 @@ function wholeNumber(variable: string) {
 }
 
 const replayed = wholeNumber('JOBGATE_MODEL_SEED');
-const count = wholeNumber('JOBGATE_MODEL_SEQUENCES') ?? (replayed === undefined ? 250 : 1);
-const BATCH = 250;
-
-const newTally = () => ({ pods: 0, skips: 0, rejections: 0, replacements: 0, debts: 0 });
+const count = wholeNumber('JOBGATE_MODEL_SEQUENCES') ?? (replayed === undefined ? 200 : 1);
+const BATCH = 200;
 
 async function check(firstSeed: number, seeds: number, sequenceOf: (seed: number) => Sequence) {
   const tally = newTally();
@@ -41,8 +40,9 @@ const title = `batch $number of ${batches.length}: $seeds random sequences from 
 test.each(batches)(title, { timeout: 180_000 }, async ({ first, seeds }) => {
   const tally = await check(first, seeds, (seed) => randomSequence(createRandom(seed)));
   // The oracle has something to judge only if every verdict comes up.
-  // In a long run, a batch can have few of the rarest.
-  if (seeds === BATCH) expect(Math.min(...Object.values(tally))).toBeGreaterThan(first === 0 ? 3 : 0);
+  // In a long run, a batch can have few of the rarest, and no rollback that skips.
+  const counts = Object.values(first === 0 ? tally : { ...tally, rollbackSkips: Infinity });
+  if (seeds === BATCH) expect(Math.min(...counts)).toBeGreaterThan(first === 0 ? 3 : 0);
 });
 
 test('a seed plays the same every time', async () => {
@@ -67,9 +67,42 @@ test.each([
   ['plain', { pods: 2, skips: 0, rejections: 3 }],
   ['generated', { pods: 2, skips: 0, rejections: 3 }],
   ['plain-on-change', { pods: 3, skips: 0, rejections: 2 }],
+  ['plain-skipped', { pods: 3, skips: 2, rejections: 0 }],
+  ['applied-job', { pods: 3, skips: 0, rejections: 0, replacements: 2 }],
+  ['opening-hook', { pods: 5, skips: 0 }],
 ])('versions 1, 1, 2, 1, 1 of a %s', async (kind, expected) => {
   const steps = [1, 1, 2, 1, 1].flatMap((version, number) => run(kind, version, number));
   expect(await check(0, 1, () => ({ quiet: true, steps }))).toMatchObject(expected);
+});
+
+test("an operator's idle upgrade skips both hooks, unless the first must run", async () => {
+  const upgrade: Step[] = [{ do: 'send', kind: 'closing-hook', version: 1 }, { do: 'complete-hooks' }, wait(1000)];
+  const steps: Step[] = [...upgrade, ...upgrade, { do: 'change-input' }, wait(1000), ...upgrade, ...upgrade];
+  const sequence: Sequence = { quiet: true, operator: true, chart: ['closing-hook', 'opening-hook'], steps };
+  expect(await check(0, 1, () => sequence)).toMatchObject({ pods: 4, repeats: 4 });
+});
+
+test('a rollback skips the old migration, and the next upgrade runs the new one again', async () => {
+  const steps: Step[] = [
+    ...run('helm-job', 1),
+    ...run('helm-job', 2),
+    { do: 'rollback' },
+    wait(1000),
+    ...run('helm-job', 2),
+  ];
+  expect(await check(0, 1, () => ({ quiet: true, steps }))).toMatchObject({ pods: 3, rollbackSkips: 1 });
+});
+
+test.each([
+  ['hook', false, 1],
+  ['hook', true, 1],
+  ['plain', true, 1],
+  ['plain-skipped', false, 1],
+  ['plain-skipped', true, 2],
+])('a %s, after an outage (the API server has forgotten it: %s), has run %i times', async (kind, forgotten, pods) => {
+  const outage: Step[] = [{ do: 'outage' }, wait(2000), ...(forgotten ? [{ do: 'compact' } as const] : [])];
+  const steps: Step[] = [...run(kind, 1), ...outage, { do: 'recover' }, wait(15_000), ...run(kind, 1), ...run(kind, 1)];
+  expect(await check(0, 1, () => ({ quiet: false, steps }))).toMatchObject({ pods });
 });
 
 const CHANGES = ['change-input', 'new-volume', 'new-account', 'forget'] as const;
@@ -156,13 +189,14 @@ test('a version that ran unseen by the webhook counts, however late the watch is
   expect(await check(0, 10, () => ({ quiet: false, steps }))).toMatchObject({ pods: 3 * 10 });
 });
 
-test('a rollback hook voids a run that is recorded after it', async () => {
+test('a rollback voids a run that is recorded after it', async () => {
   const sequenceOf = (seed: number): Sequence => ({
     quiet: false,
+    chart: ['hook', 'rollback-hook'],
     steps: [
       ...[0, 1].map((replica): Step => ({ do: 'slow', replica, afterRequests: seed % 4, ms: 500 })),
       { do: 'send', kind: 'hook', version: 1 },
-      { do: 'send', kind: 'rollback', version: 1 },
+      { do: 'rollback', back: 0 },
       wait(2000),
       { do: 'complete' },
       { do: 'complete' },

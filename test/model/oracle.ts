@@ -1,194 +1,264 @@
 /**
- * Knows what really ran, and judges every pod, skip and rejection by the manual. It shares no code with the rules.
- * Times are resource versions. A verdict is right if it was right at some time between the Job's arrival and itself.
+ * Judges every pod, skip and rejection by the manual. It shares no code with the rules.
+ * A verdict is right if it was right at some time between the Job's arrival and itself.
  */
-import type { Network } from '../fixtures/cluster/connection.js';
-import { conditionOf, isFinished, ttlDueMs } from '../fixtures/cluster/jobs.js';
-import { INPUT, kindOf, workOf, type Kind } from './manifests.js';
-import type { Change, Stored } from '../fixtures/cluster/store.js';
+import { conditionOf, isFinished } from '../fixtures/cluster/jobs.js';
+import type { Store, Stored } from '../fixtures/cluster/store.js';
+import type { Gaps } from './gaps.js';
+import { between, type Deploy, type History, type Life } from './history.js';
+import { kindOf, tokenOf, workOf } from './manifests.js';
 
-export interface Life {
-  name: string;
-  kind: Kind;
-  work: string;
-  held: boolean;
-  created: number;
-  /** When its pod was created. These are Infinity until they happen. */
-  began: number;
-  /** When its pod read its inputs. */
-  read: number;
-  ended: number;
-  completed: number;
-  forgotten: number;
-  /** When jobgate marked it as recorded. */
-  marked: number;
-  /** When a JobRun first named it. */
-  recorded: number;
-  /** When a user deleted its JobRun. */
-  erased?: number;
-  /** No replica was there to review its deletion. */
-  slippedAway?: boolean;
+/** How often each thing that the oracle judges has come up. */
+export const newTally = () => ({
+  pods: 0,
+  skips: 0,
+  rejections: 0,
+  replacements: 0,
+  /** Runs that were owed. */
+  debts: 0,
+  /** Skips in an operator's idle upgrade, of a Job that is no migration. */
+  repeats: 0,
+  rollbackSkips: 0,
+  /** Runs for a new token. */
+  tokens: 0,
+  /** Jobs that started after another of their queue. */
+  turns: 0,
+  /** Jobs that started after their prerequisite. */
+  waits: 0,
+  /** Pods whose gate came off. */
+  gates: 0,
+});
+export type Tally = ReturnType<typeof newTally>;
+
+export interface Court {
+  store: Store;
+  history: History;
+  gaps: Gaps;
+  /** Nothing fails and nothing overlaps, so no duplicate at all may run. */
+  quiet: boolean;
+  tally: Tally;
+  violations: string[];
 }
 
 /** A denial is a rejection at admission. */
 type Stop = 'skip' | 'rejection' | 'denial';
+type Stopped = Pick<Life, 'name' | 'kind' | 'work' | 'token' | 'deploy' | 'created' | 'isUpdate'>;
 
-export interface Tally {
-  pods: number;
-  skips: number;
-  rejections: number;
-  replacements: number;
-  /** Reruns that were owed. */
-  debts: number;
-}
+/** Kubernetes keeps its times to the second. */
+const SECOND_MS = 1000;
 
-export type Oracle = ReturnType<typeof createOracle>;
+export function createOracle({ store, history, gaps, quiet, tally, violations }: Court) {
+  const { times, now, msOf } = history;
+  const others = (life?: Stopped) => history.lives().filter((other) => other !== life);
+  const revisionsAfter = (deploy: Deploy, before: number) =>
+    history.deploys().filter(({ created }) => created > deploy.created && created <= before);
+  const hooksBefore = (life: Stopped) =>
+    others(life).filter(
+      ({ deploy, kind, created }) => deploy === life.deploy && !kind.ordinary && created < life.created,
+    );
 
-/** In a `quiet` sequence nothing fails and nothing overlaps, so no duplicate at all may run. */
-export function createOracle({ store, inFlight }: Omit<Network, 'serve'>, quiet: boolean, tally: Tally) {
-  const lives = new Map<string, Life>();
-  const violations: string[] = [];
-  const times: Record<'input' | 'volume' | 'account' | 'reinstall' | 'amnesia' | 'outage' | 'doubt', number[]> = {
-    input: [],
-    volume: [],
-    account: [],
-    reinstall: [],
-    amnesia: [],
-    outage: [],
-    doubt: [],
-  };
-  const now = () => store.changes.length;
-  const between = (list: number[], from: number, to: number) => list.some((time) => from < time && time <= to);
-  const others = (life?: Life) => [...lives.values()].filter((other) => other !== life);
-
-  /** When the ServiceAccount, or the object that the Job is bound to, was created anew. */
-  const renewals = ({ kind }: Life) => [...times.account, ...(kind.kept ? times.volume : [])];
-
-  /** A run of another version, or a rollback hook, after which this run no longer stands for its series. */
+  /** A run of another version, after which this run no longer stands for its series. */
   const outdates = (other: Life, run: Life) =>
-    other.kind.run === 'always'
-      ? run.kind.sender === 'helm'
-      : run.kind.run === 'on-change' && other.kind === run.kind && other.work !== run.work;
+    run.kind.run !== 'once' && other.kind === run.kind && other.work !== run.work;
+  const usedToken = (life: Stopped, other: Life) => other.work === life.work && other.tokens.has(life.token);
 
-  /** Admitted without a hold and deleted without a review, it was known only to a watch that was then lost. */
-  const leftNoTrace = (life: Life) => !life.held && life.slippedAway && between(times.amnesia, life.created - 1, now());
+  function whyNoGround(life: Stopped) {
+    if (life.kind.run === 'always') return 'its run is always';
+    if (life.isUpdate && life.deploy?.operation !== 'rollback') return 'an update asked for it';
+    if (
+      life.token &&
+      !others(life).some((other) => usedToken(life, other) && Math.min(other.began, other.recorded) <= now())
+    )
+      return `its token ${life.token} is new`;
+    if (life.kind.run !== 'on-deploy') return undefined;
+    if (!life.deploy?.isIdle) return 'it is no migration, and this is a deploy';
+    const ran = life.kind.ordinary ? undefined : hooksBefore(life).find(({ began }) => began < life.created);
+    return ran && `${ran.name} ran before it in this revision`;
+  }
 
-  function whyNotCounted(run: Life, since: number, stop: Stop) {
+  /** When the run began, or a rollback last returned to it. Helm may delete the rollback's Job just before it is skipped. */
+  const currentSince = (run: Life) =>
+    others(run).reduce(
+      (time, { work, deploy, created, began, ended }) =>
+        work === run.work && deploy?.operation === 'rollback' && began === Infinity && ended < now()
+          ? Math.max(time, created)
+          : time,
+      run.began,
+    );
+
+  /** What Helm has done since the run, after which it no longer counts. */
+  function whyNotInRelease(run: Life, life: Stopped) {
+    const [then, deploy] = [run.deploy!, life.deploy!];
+    if (between(times.uninstall, run.began, deploy.created)) return 'was of another installation';
+    if (deploy.operation === 'rollback') return undefined;
+    const since = revisionsAfter(then, deploy.created).filter(({ created }) => created > currentSince(run));
+    const rollback = since.find(({ operation }) => operation === 'rollback');
+    if (rollback) return `was before the rollback in revision ${rollback.number}`;
+    // A revision that has the Job, in this version, is as good as the one in which it ran.
+    const withJob = others().flatMap((other) => (other.work === life.work ? [other.deploy?.content] : []));
+    const fits = life.kind.run === 'on-deploy' ? [then.content] : [deploy.content, ...withJob];
+    const other =
+      life.kind.ordinary && life.kind.run !== 'on-deploy'
+        ? undefined
+        : since.find(({ content }) => !fits.includes(content));
+    return other && `was before revision ${other.number}, which had another chart or other values`;
+  }
+
+  function whyNotCounted(run: Life, life: Stopped, stop: Stop) {
+    const since = life.created;
     if (run.forgotten <= since) return 'was forgotten';
     // The manual lets a run whose start jobgate missed justify a rejection.
-    if (between(times.input, run.read, since) && !(stop !== 'skip' && run.recorded > run.ended))
+    if (!run.kind.standalone && between(times.input, run.read, since) && !(stop !== 'skip' && run.recorded > run.ended))
       return 'read another input';
-    if ((quiet || stop === 'skip') && between(renewals(run), Math.max(run.recorded, run.began), since))
-      return 'had another ServiceAccount or volume';
-    if (run.kind.sender !== 'kubectl-client-side-apply' && between(times.reinstall, run.ended, since))
+    if (quiet || stop === 'skip') {
+      const seen = Math.max(run.recorded, run.began);
+      if (between(times.account, seen, since)) return 'had another ServiceAccount';
+      if (between(times.volume, run.kind.kept ? seen : run.completed, since)) return 'had another volume';
+    }
+    if (run.kind.sender === 'argocd-controller' && between(times.reinstall, run.ended, since))
       return 'was of another installation';
-    // Admission cannot wait for a watch, so it does not know a Job that was neither held nor recorded.
-    // The manual admits that a run which is recorded late cannot be compared with a JobRun that is gone by then.
-    const unknown = (life: Life) =>
-      leftNoTrace(life) ||
-      (life.erased ?? Infinity) < run.recorded ||
-      (stop === 'denial' && !life.held && life.recorded > since);
+    const inRelease = life.deploy && whyNotInRelease(run, life);
+    // A rollback does not undo a schema, whichever versions have run since.
+    if (inRelease || life.deploy?.operation === 'rollback') return inRelease;
+    // Admission cannot wait for a watch that lags, so it does not know a Job that was neither held nor recorded.
+    const isUnknown = (other: Life) =>
+      stop === 'denial' &&
+      !other.held &&
+      other.recorded > since &&
+      (!gaps.isCalm() || Date.now() - msOf(other.created) < SECOND_MS);
     const later = others(run).find(
-      (other) => outdates(other, run) && other.created > run.began && other.began <= since && !unknown(other),
+      (other) => outdates(other, run) && other.created > currentSince(run) && other.began <= since && !isUnknown(other),
     );
     return later && `was followed by ${later.name}`;
   }
 
-  function judgeStop(name: string, work: string, since: number, stop: Stop) {
+  function judgeStop(life: Stopped, stop: Stop) {
+    const { name, work, kind, deploy } = life;
     tally[stop === 'skip' ? 'skips' : 'rejections']++;
+    if (kind.run === 'on-deploy') tally.repeats++;
+    if (deploy?.operation === 'rollback') tally.rollbackSkips++;
     const runs = others().filter((run) => run.work === work && run.completed <= now());
-    const reasons = runs.map((run) => whyNotCounted(run, since, stop));
+    const reasons = runs.map((run) => whyNotCounted(run, life, stop));
+    const groundless = whyNoGround(life);
     if (runs.length === 0) violations.push(`first run lost: ${stop} of ${name}, though ${work} never completed`);
+    else if (groundless) violations.push(`wrong ${stop} of ${name}: ${groundless}`);
     else if (reasons.every(Boolean))
       violations.push(`wrong ${stop} of ${name}: ${runs.map((run, i) => `${run.name} ${reasons[i]}`).join(', ')}`);
   }
 
-  /** Whether this run must keep a twin from starting now. Anything that could be a reason to run again excuses it. */
+  /** Whether the Job was created with a request to run. */
+  function isAskedFor(twin: Life, run: Life) {
+    const asks = (from: number) => history.requests.some(({ work, time }) => work === twin.work && time > from);
+    const isUsed = (other: Life) =>
+      usedToken(twin, other) &&
+      other.tokens.size === 1 &&
+      other.kind === twin.kind &&
+      other.began < Infinity &&
+      (other === run || (quiet && !asks(other.created)));
+    if (twin.token && !others(twin).some(isUsed)) return true;
+    if (twin.isUpdate && twin.deploy?.operation !== 'rollback') return true;
+    // In a series that spans names, only the deletion of a Job of this very name asks for another run.
+    const isNamesake = (other: Life) => other.job.metadata.name === twin.job.metadata.name && other.work === twin.work;
+    return asks(run.created) || (twin.kind.ordinary && twin.kind.naming !== 'fixed' && others(twin).some(isNamesake));
+  }
+
+  /** Whether Helm's Secrets fail to show that the run stands, or that the twin has a ground. */
+  function lacksRecord(twin: Life, run: Life) {
+    const [then, deploy] = [run.deploy!, twin.deploy!];
+    if (then.installation !== history.installation() || deploy.installation !== then.installation) return true;
+    // A hook is placed by the revision that is creating it, and an ordinary Job by the latest.
+    const isPlaced = (life: Life, time: number) =>
+      life.kind.ordinary ? revisionsAfter(life.deploy!, time).length === 0 : life.deploy!.ended > time;
+    if (!isPlaced(twin, now()) || !isPlaced(run, run.recorded)) return true;
+    const since = revisionsAfter(then, deploy.created - 1);
+    if (
+      [...since, deploy].some((one) => one.operation === 'rollback' && (one !== deploy || hooksBefore(twin).length > 0))
+    )
+      return true;
+    if (twin.kind.run === 'on-deploy')
+      return (
+        [...since, deploy].some(({ isIdle }) => !isIdle) ||
+        (!quiet && since.length > 0) ||
+        hooksBefore(twin).some(({ skipped }) => skipped === Infinity) ||
+        since.some((one) => !isSkippedIn(one, twin))
+      );
+    if (deploy.operation === 'rollback') return false;
+    const isPlain = ({ content, pruned }: Deploy) =>
+      pruned > now() && content === then.content && content === deploy.content;
+    return since.some((one) => !isPlain(one) && !(quiet && isSkippedIn(one, twin)));
+  }
+
+  const isSkippedIn = (deploy: Deploy, { work }: Life) =>
+    others().some((other) => other.deploy === deploy && other.work === work && other.skipped < Infinity);
+
+  /** Whether jobgate saw enough of the run to compare another Job with it. */
+  function wasSeen(run: Life) {
+    if (run.slippedAway) return false;
+    if (quiet || run.held) return true;
+    return run.marked < run.ended && msOf(run.marked) - msOf(run.created) < 10 * SECOND_MS;
+  }
+
+  /** Whether this run must keep a twin from starting now. */
   function forbidsTwin(run: Life, twin: Life) {
     if (run.work !== twin.work || run.began === Infinity || run.kind.run === 'always') return false;
-    if (!quiet && !(run.held && twin.held)) return false;
-    if (between(times.doubt, run.created, now())) return false;
-    // One record serves a version, and a twin that started unchecked takes it over.
-    const rivals = others(run).filter((other) => other !== twin && other.marked > run.created);
-    if (!quiet && rivals.some((other) => other.work === run.work && !other.held)) return false;
-    if (run.ended === Infinity) return run.held && twin.held;
-    // In an outage, another version may have come and gone unseen.
-    const changes = [...times.input, ...times.reinstall, ...times.outage, ...renewals(run)];
-    if (run.completed === Infinity || run.slippedAway || between(changes, run.created, now())) return false;
-    return !others(run).some(
-      (other) => outdates(other, run) && (quiet ? other.began > run.began && other.began < Infinity : true),
-    );
+    if (run.ended === Infinity) return run.held && twin.held && twin.kind.run !== 'on-deploy' && !isAskedFor(twin, run);
+    if (run.completed === Infinity || !wasSeen(run) || isAskedFor(twin, run)) return false;
+    // Whether to hold a Job is decided from memory.
+    if (!quiet && !twin.held && !(twin.reviewed && gaps.isCalm() && Date.now() - msOf(run.recorded) > SECOND_MS))
+      return false;
+    // One record serves a version, so a later Job of it takes the record over, however that ends.
+    if (
+      others(run).some(
+        (other) =>
+          other !== twin &&
+          other.work === run.work &&
+          other.recorded > run.recorded &&
+          other.recorded < Infinity &&
+          other.kind === run.kind,
+      )
+    )
+      return false;
+    const changes = [
+      ...[...times.account, ...times.key],
+      ...(run.kind.standalone ? [] : times.input),
+      ...(run.kind.sender === 'argocd-controller' ? times.reinstall : []),
+    ];
+    if (between(changes, run.created, now()) || times.volume.some((time) => msOf(time) > msOf(run.created) - SECOND_MS))
+      return false;
+    if (twin.deploy && lacksRecord(twin, run)) return false;
+    if (twin.deploy?.operation === 'rollback') return quiet;
+    // Another version may have come and gone in a gap. Helm's Secrets would show that, and under `once` it is no matter.
+    if (!twin.deploy && twin.kind.run === 'on-change' && gaps.reachesPast(msOf(run.created) - SECOND_MS)) return false;
+    const isLater = (other: Life) =>
+      quiet
+        ? other.began > run.began && other.began < Infinity
+        : other.marked > run.created || (!run.held && msOf(other.marked) > msOf(run.created) - SECOND_MS);
+    return !others(run).some((other) => outdates(other, run) && isLater(other));
   }
 
-  function forget(matches: (run: Life) => boolean) {
-    times.doubt.push(now());
-    for (const run of others())
-      if (run.completed <= now() && matches(run)) run.forgotten = Math.min(run.forgotten, now());
-  }
-
-  function onJobDeleted(life: Life, job: Stored, actor: string) {
-    life.ended = Math.min(life.ended, now());
-    if (actor === 'jobgate' && !isFinished(job)) violations.push(`first run lost: jobgate deleted ${life.name}`);
-    if (actor === 'jobgate' || !life.kind.ordinary) return;
-    const asksForRerun = life.kind.naming === 'fixed' && conditionOf(job, 'Complete') && ttlDueMs(job) > Date.now();
-    if (asksForRerun) forget((run) => run.work === life.work);
-    else times.doubt.push(now());
-  }
-
-  function onJob({ type, object: job, actor }: Change) {
-    const { uid, name, annotations } = job.metadata;
-    if (type === 'ADDED') {
-      const never = { began: Infinity, read: Infinity, ended: Infinity, completed: Infinity };
-      const identity = { name: `${name} (${uid})`, kind: kindOf(job), work: workOf(job) };
-      const state = { held: job.spec.parallelism === 0, marked: Infinity, recorded: Infinity, forgotten: Infinity };
-      lives.set(uid, { ...identity, ...state, ...never, created: now() });
-      if (actor === 'jobgate') tally.replacements++;
-    }
-    const life = lives.get(uid)!;
-    if ('jobgate.dev/record' in annotations) life.marked = Math.min(life.marked, now());
-    if (type === 'DELETED') return onJobDeleted(life, job, actor);
+  store.listeners.add(({ type, plural, object: job, actor }) => {
+    if (plural !== 'jobs' || actor !== 'jobgate') return;
+    const life = history.lifeOf(job.metadata.uid);
+    if (type === 'ADDED') tally.replacements++;
+    if (type === 'DELETED' && !isFinished(job)) violations.push(`first run lost: jobgate deleted ${life.name}`);
     const ending = conditionOf(job, 'Complete', 'Failed', 'FailureTarget');
-    if (!ending || life.ended < Infinity) return;
-    life.ended = now();
-    if (actor !== 'jobgate') return void (life.completed = ending.type === 'Complete' ? now() : Infinity);
+    if (type === 'DELETED' || life.ended !== now() || ending.reason === 'WaitTimeout') return;
     if (life.began < Infinity) violations.push(`${life.name} was stopped after its pod began`);
-    judgeStop(life.name, life.work, life.created, ending.type === 'Complete' ? 'skip' : 'rejection');
-  }
-
-  function onRun({ type, object: { spec }, actor }: Change) {
-    const life = lives.get(spec.job.uid)!;
-    life.recorded = Math.min(life.recorded, now());
-    if (type !== 'DELETED' || actor === 'jobgate') return;
-    life.erased = now();
-    // A record comes back if it goes before its Job is marked as recorded, or while a replica is about to create it.
-    const writing = [...inFlight].some(({ resource, method }) => resource.plural === 'jobruns' && method !== 'GET');
-    forget((run) => run === life && run.marked <= now() && !writing);
-  }
-
-  store.listeners.add((change) => {
-    if (change.plural === 'jobs') onJob(change);
-    if (change.plural === 'jobruns') onRun(change);
-    if (change.plural === 'configmaps' && change.object.metadata.name === INPUT) times.input.push(now());
-    if (change.plural === 'persistentvolumeclaims') times.volume.push(now());
-    if (change.plural === 'serviceaccounts') times.account.push(now());
-    if (change.plural === 'services') times.reinstall.push(now());
+    judgeStop(life, ending.type === 'Complete' ? 'skip' : 'rejection');
   });
 
   return {
-    violations,
-    lives,
-    times,
-    onAmnesia: () => void times.amnesia.push(now()),
-    onOutage: () => void times.outage.push(now()),
-    onUnreviewedDeletion: (uid: string) => void (lives.get(uid)!.slippedAway = true),
-    onRejection: (job: Stored, since: number) =>
-      judgeStop(job.metadata.name ?? job.metadata.generateName, workOf(job), since, 'denial'),
-    onPodStarted: (uid: string) => void (lives.get(uid)!.read = now()),
-    onPodCreated(uid: string) {
-      const life = lives.get(uid)!;
+    onRejection(job: Stored, created: number) {
+      const { name, generateName } = job.metadata;
+      const facts = { kind: kindOf(job), work: workOf(job), token: tokenOf(job), isUpdate: false };
+      judgeStop({ ...facts, name: name ?? generateName, created }, 'denial');
+    },
+    /** Called before the Job's life shows the pod. */
+    onPodCreated(life: Life) {
       const run = others(life).find((other) => forbidsTwin(other, life));
       if (run) violations.push(`ran twice: ${life.name} began after ${run.name}`);
-      life.began = now();
+      if (life.token && others(life).some((other) => other.work === life.work && other.completed < Infinity))
+        tally.tokens++;
       tally.pods++;
     },
     /** What must not be left once the faults are over and every pod has ended. */
