@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { JOB_POLICIES, JOBS } from '../../src/cluster/client/resources.js';
+import { JOB_POLICIES, JOB_RUNS, JOBS } from '../../src/cluster/client/resources.js';
 import { DAY_MS } from '../../src/rules/runs/history.js';
 import { helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
@@ -122,7 +122,7 @@ test('after a crash has prevented the replacement of a Job, deleting it still fo
   scenario(async ({ send, finish, crashAt, start, deleteJob, stateOf, pods }) => {
     await finish(await send(helmJob('migrate')));
     crashAt(/^DELETE jobs/);
-    await send(helmJob('migrate', { image: 'migrate:2' }));
+    await expect(send(helmJob('migrate', { image: 'migrate:2' }))).rejects.toMatchObject({ status: 422 });
     await start();
     expect([stateOf('migrate'), pods()]).toEqual(['Complete', ['migrate']]);
     await deleteJob('migrate');
@@ -145,4 +145,15 @@ test('a run that a renamed Job has taken over outlasts the old Job', () =>
     await send(helmJob('renamed', { image: 'migrate:1', settings: { series: 'migrate', run: 'once-ever' } }));
     await deleteJob('migrate');
     expect([runs(), pods()]).toMatchObject([[{ outcome: 'Complete' }], ['migrate']]);
+  }));
+
+test('a run that takes the place of a JobRun deleted just before comes after every other of its series', () =>
+  scenario(async ({ send, finish, delayWatch, remove, objects, pods }) => {
+    const migrate = (tag: number) => hook('migrate', { image: `app:${tag}` });
+    for (const tag of [1, 2]) await finish(await send(migrate(tag)));
+    delayWatch(JOB_RUNS, 5 * SECOND);
+    await remove(JOB_RUNS, objects(JOB_RUNS)[1].metadata.name);
+    await finish(await send(migrate(2)));
+    await send(migrate(2));
+    expect(pods()).toHaveLength(3);
   }));

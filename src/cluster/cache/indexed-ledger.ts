@@ -37,14 +37,14 @@ export function createIndexedLedger(ledger: Ledger, view: View, isTrusted: () =>
       view.learnOfRun(saved);
       return saved;
     },
-    ofSeries(namespace, series, hash) {
+    async ofSeries(namespace, series, hash) {
       if (!trusted()) return ledger.ofSeries(namespace, series);
       if (hash === EVERY_RUN) return read(namespace, view.runs.ofSeries(namespace, series));
-      return read(
-        namespace,
-        stillTelling(view.runs.ofSeries(namespace, series)),
-        ...(hash ? [runName(series, hash)] : []),
-      );
+      const telling = (): CachedRun[] => stillTelling(view.runs.ofSeries(namespace, series));
+      const runs = await read(namespace, telling(), ...(hash ? [runName(series, hash)] : []));
+      // If the last run has turned out to be deleted, another is now the last.
+      const unread = telling().filter(({ name }) => !runs.some(({ metadata }) => metadata.name === name));
+      return [...runs, ...(await read(namespace, unread))];
     },
     withHash(namespace, hash, exceptSeries) {
       if (!trusted()) return ledger.withHash(namespace, hash, exceptSeries);
