@@ -216,6 +216,8 @@ export function createObserver(deps: ObserverDeps): Observer {
       const [, stem, suffix] =
         /^(.+)-([1-9]\d*)$/.exec(sent.metadata.generateName ? '' : (sent.metadata.name ?? '')) ?? [];
       if (!stem || sources.series || sources.version || origin.kind === 'managed') return of;
+      // Such a name is also how a chart has a repair run each time, so it stays unless repairs are told in another way.
+      if (!deps.config().detectRepairs) return of;
       const found = valueOf(await helm.revisionOf(namespace, of, moment));
       return found && (await helm.isRevisionNumber(found, Number(suffix)))
         ? plan(sent, policies, { ...origin, stem })

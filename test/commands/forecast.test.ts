@@ -13,22 +13,24 @@ import { DIGEST_KEY } from '../fixtures/cluster/replicas.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
 import { copy } from '../fixtures/cluster/store.js';
 
-/** The last two have a Job that is named after its revision, and a revision without it. */
-const SEEDS = [...Array(Number(process.env.JOBGATE_FORECAST_SEEDS ?? 25)).keys(), 27, 76];
-const { CONFIG_MAPS, CONTEXT_RESOURCES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS } = kinds;
+const SEEDS = Number(process.env.JOBGATE_FORECAST_SEEDS ?? 25);
+const { CONFIG_MAPS, CONTEXT_RESOURCES, SECRETS, SERVICE_ACCOUNTS } = kinds;
 const SENDERS = { helm: 'helm', kubectl: 'other', 'argocd-controller': 'argo-cd' };
 const AS_HOOK = { 'helm.sh/hook': 'post-install,post-upgrade' };
 const base64 = (data) => Buffer.from(data).toString('base64');
 
 /** A namespace with jobgate installed, and a Helm release that `deploy` moves on as Helm would. */
-async function install(stage, { mode = 'enforce' } = {}) {
+async function install(stage, { mode = 'enforce', detectRepairs = true } = {}) {
   const post = (resource, namespace, body) => stage.api.send({ method: 'POST', resource, namespace, body });
   const data = { 'digest-key': base64(DIGEST_KEY), 'webhook-token': base64('token') };
   await post(SECRETS, 'jobgate-system', { metadata: { name: 'jobgate-keys' }, data });
+  const config = { 'config.json': JSON.stringify({ detectRepairs }) };
+  await post(CONFIG_MAPS, 'jobgate-system', { metadata: { name: 'jobgate-config' }, data: config });
   await post(kinds.MUTATING_WEBHOOKS, undefined, { metadata: { name: 'jobgate' }, webhooks: [] });
   await stage.patch(kinds.NAMESPACES, NAMESPACE, { metadata: { labels: { 'jobgate.dev/mode': mode } } });
   await stage.create(CONFIG_MAPS, 'settings', { data: { level: '0' } });
-  await stage.create(ROLES, 'writer', { rules: [{ verbs: ['create'], resources: ['secrets'] }] });
+  await stage.create(CONTEXT_RESOURCES.StatefulSet, 'db', DATABASE);
+  await stage.create(CONTEXT_RESOURCES.PersistentVolumeClaim, CLAIM);
   await stage.after(2 * SECOND);
   const { helm } = stage;
   const apply = (object) => stage.patch(CONTEXT_RESOURCES[object.kind], object.metadata.name, object);
@@ -73,15 +75,9 @@ async function install(stage, { mode = 'enforce' } = {}) {
 
 const settingsAt = (level) => ({ kind: 'ConfigMap', metadata: { name: 'settings' }, data: { level: String(level) } });
 const HOOK_ACCOUNT = { kind: 'ServiceAccount', metadata: { name: 'deployer', annotations: AS_HOOK } };
-const bindingOf = (name) => ({
-  roleRef: { kind: 'Role', name: 'writer' },
-  subjects: [{ kind: 'ServiceAccount', name }],
-});
-
-const HOOK_BINDING = {
-  kind: 'RoleBinding',
-  metadata: { name: 'writer', annotations: AS_HOOK },
-  ...bindingOf('deployer'),
+const CLAIM = 'data-db-0';
+const DATABASE = {
+  spec: { template: { spec: { containers: [] } }, volumeClaimTemplates: [{ metadata: { name: 'data' } }] },
 };
 
 function withAccount(sent, name) {
@@ -117,7 +113,8 @@ function storyOf(seed) {
     'file',
     'forget',
     'account',
-    'grant',
+    'volume',
+    'rollback',
     'reinstall',
     'other',
   ];
@@ -130,9 +127,7 @@ async function live(story, mode, enforced?) {
   const { make, settings, isNumbered, account, name, steps, detectRepairs } = story;
   const [forecasts, results, events] = [[], [], []];
   const play = async (stage) => {
-    const release = await install(stage, { mode });
-    const body = { metadata: { name: 'jobgate-config' }, data: { 'config.json': JSON.stringify({ detectRepairs }) } };
-    await stage.api.send({ method: 'POST', resource: CONFIG_MAPS, namespace: 'jobgate-system', body });
+    const release = await install(stage, { mode, detectRepairs });
     let [tag, level] = [1, 0];
     const jobOf = (revision) =>
       withAccount(
@@ -145,10 +140,12 @@ async function live(story, mode, enforced?) {
       if (event === 'input') await stage.patch(CONFIG_MAPS, 'settings', settingsAt(level));
       if (event === 'forget') await stage.forget();
       if (event === 'account') await stage.recreate(SERVICE_ACCOUNTS, 'default');
-      if (event === 'grant') await stage.create(ROLE_BINDINGS, `writer-${index}`, bindingOf(account));
+      if (event === 'volume') await stage.recreate(CONTEXT_RESOURCES.PersistentVolumeClaim, CLAIM);
+      if (event === 'rollback' && make === hook && stage.helm.history().length > 0)
+        await stage.helm.rollback(stage.helm.history().at(-1).number);
       if (event === 'reinstall') await release.reinstall();
       if (event === 'other') await release.deploy(hook(`other${index}`));
-      // The in-memory cluster cannot update a Job, so each sending is a creation.
+      // Only a creation has a forecast.
       for (const job of stage.objects(kinds.JOBS)) if (!isNumbered) await stage.deleteJob(job.metadata.name);
       const sent = jobOf(release.nextRevision());
       if (stage.job(sent.manifest.metadata.name)) await stage.deleteJob(sent.manifest.metadata.name);
@@ -171,7 +168,16 @@ async function live(story, mode, enforced?) {
 
 it('explain and audit mode forecast what enforce does', { timeout: 300_000 }, async () => {
   const seen = new Set();
-  for (const seed of SEEDS) {
+  // A Job that is named after its revision, and a revision without it, seldom come together.
+  const isRare = ({ isNumbered, steps }) => isNumbered && steps.some(({ event }) => event === 'other');
+  const seeds = [...Array(SEEDS + 200).keys()];
+  for (const seed of [
+    ...seeds.slice(0, SEEDS),
+    ...seeds
+      .slice(SEEDS)
+      .filter((seed) => isRare(storyOf(seed)))
+      .slice(0, 2),
+  ]) {
     const story = storyOf(seed);
     const told = `seed ${seed}: ${story.make.name} ${JSON.stringify({ ...story, steps: story.steps.map(({ event, fails }) => event + (fails ? '!' : '')) })}`;
     const { forecasts, results } = await live(story, 'enforce');
@@ -186,19 +192,21 @@ it('explain and audit mode forecast what enforce does', { timeout: 300_000 }, as
 });
 
 describe('audit mode', () => {
-  it('does not say "would be skipped" of a repair that it sees only when its RBAC is gone', () =>
+  it.each([
+    ['clear-cache', 'WouldRun', 0],
+    ['migrate', 'WouldSkip', 1],
+  ])('judges a hook %s by its revision when it sees the hook only after that has ended', (name, event, audited) =>
     scenario(async (stage) => {
       const { deploy } = await install(stage, { mode: 'audit' });
       for (const lagMs of [0, 20 * SECOND]) {
         stage.delayWatch(kinds.JOBS, lagMs);
-        await deploy(withAccount(hook('keys'), 'deployer'), [HOOK_ACCOUNT, HOOK_BINDING]);
-        await stage.remove(SERVICE_ACCOUNTS, 'deployer');
-        await stage.remove(ROLE_BINDINGS, 'writer');
+        await deploy(hook(name));
         await stage.after(MINUTE);
       }
-      expect(stage.events('keys')).toEqual(['WouldRun', 'WouldRun']);
-      expect(stage.runs()).toMatchObject([{ duplicates: { audited: 0 } }]);
-    }));
+      expect(stage.events(name)).toEqual(['WouldRun', event]);
+      expect(stage.runs()).toMatchObject([{ duplicates: { audited } }]);
+    }),
+  );
 
   it('does not count as a duplicate a Job that would be refused', () =>
     scenario(async (stage) => {
@@ -213,21 +221,29 @@ describe('audit mode', () => {
 describe('explain', () => {
   const migration = (name = 'migrate') => withAccount(hook(name), 'deployer');
 
-  it('foresees a skip for a hook whose ServiceAccount is a hook, and a run once that may write', () =>
+  it('foresees a skip for a migration whose ServiceAccount is a hook', () =>
     scenario(async (stage) => {
       const { deploy, explain } = await install(stage);
       await deploy(migration(), [HOOK_ACCOUNT]);
       await stage.remove(SERVICE_ACCOUNTS, 'deployer');
-      expect(await explain(migration(), [HOOK_ACCOUNT])).toMatchObject({ verdict: { kind: 'skip' }, signs: [] });
+      expect(await explain(migration(), [HOOK_ACCOUNT])).toMatchObject({
+        verdict: { kind: 'skip' },
+        ground: 'migration',
+      });
+    }));
 
-      const { verdict, signs, settings } = await explain(migration(), [HOOK_ACCOUNT, HOOK_BINDING]);
-      expect(verdict.message).toBe('would run again: runs on every deploy: its ServiceAccount may create Secrets');
-      expect(signs).toEqual([{ name: 'writes-to-api', evidence: 'its ServiceAccount may create Secrets' }]);
-      expect(settings).toContainEqual({ name: 'run', value: 'on-deploy', source: 'signs' });
+  it('foresees a run for a hook that has no ground, and names the annotation that would skip it', () =>
+    scenario(async (stage) => {
+      const { deploy, explain } = await install(stage);
+      await deploy(hook('clear-cache'));
+      expect(await explain(hook('clear-cache'))).toMatchObject({
+        verdict: { kind: 'run', message: expect.stringContaining('jobgate.dev/run: on-change') },
+        ground: null,
+      });
     }));
 
   it.each([
-    ['rolebindings', 'what its ServiceAccount may do cannot be read by you'],
+    ['persistentvolumeclaims', 'you may not read the workloads, pods and claims'],
     ['secrets', "you may not read Helm's record of its release"],
   ])('is uncertain for a user who may not read %s', (plural, cause) =>
     scenario(async (stage) => {
@@ -254,6 +270,18 @@ describe('explain', () => {
       const blind = await explain(numbered(3), [], ({ resource }) => resource !== SECRETS);
       expect(blind.verdict.kind).toBe('uncertain');
     }));
+
+  it('foresees a run for such a name with defaults.detectRepairs off, under which each number is another Job', () =>
+    scenario(
+      async (stage) => {
+        const { deploy, explain } = await install(stage, { detectRepairs: false });
+        const numbered = (revision) => helmJob(`schema-${revision}`, { image: 'app:1' });
+        await deploy(numbered(1));
+        expect(await explain(numbered(1))).toMatchObject({ series: 'schema-2', verdict: { kind: 'run' } });
+        expect(await deploy(numbered(2))).toBe('run');
+      },
+      { config: { detectRepairs: false } },
+    ));
 
   it("gives the command that reruns Helm's Job with no TTL, whose ConfigMap changed", () =>
     scenario(async (stage) => {

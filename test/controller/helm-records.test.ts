@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { SECRETS } from '../../src/cluster/client/resources.js';
+import { CONFIG_MAPS, JOBS, SECRETS } from '../../src/cluster/client/resources.js';
 import { releaseSecretName, type Deploy } from '../fixtures/cluster/helm.js';
-import { hook } from '../fixtures/cluster/manifests.js';
-import { scenario, type Stage } from '../fixtures/cluster/scenario.js';
+import { helmJob, hook } from '../fixtures/cluster/manifests.js';
+import { scenario, SECOND, type Stage } from '../fixtures/cluster/scenario.js';
 
 const MIGRATE = hook('migrate');
 
@@ -67,6 +67,24 @@ test('a hook runs again after a rollback', () =>
     ]);
   }));
 
+test('a hook that a failed upgrade left held is not skipped as part of the rollback that follows', () =>
+  scenario(async (stage) => {
+    const { helm, create, patch, send, after, pods } = stage;
+    const waiting = hook('migrate', { settings: { 'wait-for': 'configmap/db/url' } });
+    await create(CONFIG_MAPS, 'db', { data: { url: '' } });
+    // A hook that jobgate ignores keeps the rollback pending.
+    const undo = hook('undo', { annotations: { 'helm.sh/hook': 'pre-rollback' } }).manifest;
+    undo.metadata.labels['jobgate.dev/ignore'] = 'true';
+    await helm.upgrade({ objects: [waiting.manifest, undo], noHooks: true });
+    await deploy(stage, {}, waiting);
+    await patch(CONFIG_MAPS, 'db', { data: { url: null } });
+    await send(waiting);
+    void helm.rollback(1);
+    await after(SECOND);
+    await patch(CONFIG_MAPS, 'db', { data: { url: '' } });
+    expect(pods()).toEqual(['migrate', 'undo', 'migrate']);
+  }));
+
 test.for([false, true])('a hook runs again after a reinstall (--keep-history: %s)', (keepHistory) =>
   scenario(async (stage) => {
     await deploy(stage);
@@ -76,11 +94,11 @@ test.for([false, true])('a hook runs again after a reinstall (--keep-history: %s
   }),
 );
 
-test('with rbac.helmReleases=false no Secret is listed', () =>
+test('with rbac.helmReleases=false no Secret is listed, and a migration runs each time', () =>
   scenario(
     async (stage) => {
       for (let round = 0; round < 2; round++) await deploy(stage);
-      expect([stage.stateOf('migrate'), stage.calls(/secrets/)]).toEqual(['Complete', []]);
+      expect([stage.pods().length, stage.calls(/secrets/)]).toEqual([2, []]);
     },
     { config: { helmReleases: false } },
   ));
@@ -123,3 +141,23 @@ test.for([
     expect([stage.pods().length, stage.runs().length]).toEqual([count, count]);
   }),
 );
+
+test('a rollback that ends before its ordinary migration is judged still skips it', () =>
+  scenario(async (stage) => {
+    for (const tag of [1, 2]) await deploy(stage, {}, helmJob('migrate', { image: `app:${tag}` }));
+    stage.delayWatch(JOBS, SECOND);
+    await stage.helm.rollback();
+    await stage.after(2 * SECOND);
+    expect([stage.stateOf('migrate'), stage.pods().length]).toEqual(['Complete', 2]);
+  }));
+
+test("a skip in an operator's idle upgrade holds when its first attempt fails", () =>
+  scenario(async (stage) => {
+    const upgrade = () => stage.send(hook('backup'), { sender: 'helm-operator' });
+    await stage.finish(await upgrade());
+    const restore = stage.refuse(/^PATCH jobs\/backup\/status$/);
+    await upgrade();
+    restore();
+    await stage.after(5 * SECOND);
+    expect([stage.stateOf('backup'), stage.pods().length]).toEqual(['Complete', 1]);
+  }));

@@ -2,7 +2,7 @@
 import { deployerOf } from '../../rules/deployers/deployers.js';
 import { lastRevisionOf, type Deploy, type EarlierRevision, type Intent } from '../../rules/facts/deploy.js';
 import { known, unreadable, type Fact } from '../../rules/facts/fact.js';
-import { helmEventsOf } from '../../rules/job/hooks.js';
+import { helmEventsOf, undoesWork } from '../../rules/job/hooks.js';
 import type { Job, JobSpec } from '../../rules/job/job.js';
 import type { Plan } from '../../rules/plan/plan.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
@@ -49,11 +49,16 @@ function operationOf(
   { head, revision }: FoundRevision,
   { upcoming, startedAtMs }: Moment,
   isHook: boolean,
+  run?: JobRun,
 ): Deploy['operation'] {
   if (upcoming) return 'upgrade';
   if (head.status === 'uninstalling') return 'uninstall';
   // A hook that is seen late was part of its revision, although that has ended since.
-  if (!isUnderWay(head) && !(isHook && startedAtMs !== undefined)) return 'none';
+  const isLateHook = isHook && startedAtMs !== undefined;
+  // Without `--wait`, a rollback ends as soon as it has created an ordinary Job, before that Job is judged.
+  const isNewRollback =
+    !isHook && revision.isRollback && (run?.spec.context?.release?.revision ?? Infinity) < head.number;
+  if (!isUnderWay(head) && !isLateHook && !isNewRollback) return 'none';
   if (revision.isRollback) return 'rollback';
   return head.status === 'pending-install' || head.number === 1 ? 'install' : 'upgrade';
 }
@@ -62,15 +67,16 @@ function operationOf(
 const hookNameOf = ({ sent: { metadata } }: Plan): string | undefined => (metadata.generateName ? '' : metadata.name);
 
 /** An ordinary Job names its release, so only a hook has to be looked for. */
-function holdsJob({ hooks, number, release }: HelmRevision, plan: Plan, { upcoming }: Moment): boolean {
+function holdsJob({ hooks, number, release, isRollback }: HelmRevision, plan: Plan, { upcoming }: Moment): boolean {
+  if (!isHelmHook(plan)) return true;
+  // A rollback lists the upgrade hooks too. One that a failed upgrade left behind is no part of it.
+  if (isRollback && !upcoming && !requestOf(plan.sent) && !undoesWork(plan.sent)) return false;
   const name = hookNameOf(plan);
   // A name may end in the number of its revision, and the upcoming one is not on record yet.
   const names = upcoming ? [name, name?.replace(/-\d+$/, `-${number}`)] : [name];
   // The next revision may add a hook, and then only its label says whose it is.
   const addsHook = upcoming && nameIn(deployerOf(plan.origin).releases?.hint?.(plan.sent)) === release;
-  return (
-    !isHelmHook(plan) || Boolean(addsHook) || hooks.some((hook) => hook.kind === 'Job' && names.includes(hook.name))
-  );
+  return Boolean(addsHook) || hooks.some((hook) => hook.kind === 'Job' && names.includes(hook.name));
 }
 
 export function createHelmFinder(deps: ReaderDeps): HelmFinder {
@@ -138,13 +144,13 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
     return result;
   }
 
-  /** With the content of those that the checks on this run need. */
-  function historyOf(heads: RevisionHead[], run: JobRun | undefined, alsoLast: boolean): Promise<EarlierRevision[]> {
+  /** With the content of those that the checks on this run need. A repeat is compared with the revision before it. */
+  function historyOf(heads: RevisionHead[], run: JobRun | undefined, mayRepeat: boolean): Promise<EarlierRevision[]> {
     const last = (run && lastRevisionOf(run, heads)) ?? Infinity;
     // A run's own mark spares reading its revision, unless its digest is not to be compared with this reader's.
-    const trustsMark = run?.spec.context?.release && !run.spec.context.provisional && deps.digester() && !alsoLast;
+    const trustsMark = run?.spec.context?.release && !run.spec.context.provisional && deps.digester() && !mayRepeat;
     const isNeeded = (number: number, index: number): boolean =>
-      number === last ? !trustsMark : number > last && index < MAX_HISTORY;
+      (mayRepeat && index === 0) || (number === last ? !trustsMark : number > last && index < MAX_HISTORY);
     return Promise.all(
       heads.map(async (head, index) => {
         const { number, status, createdMs } = head;
@@ -165,9 +171,8 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
   }
 
   async function isRevisionNumber({ head, revision, heads }: FoundRevision, number: number): Promise<boolean> {
-    // Such a name is also how a chart has a repair run each time, so it stays unless repairs are told in another way.
     // A rollback creates the Jobs of the revision that it returns to.
-    if (!deps.config().detectRepairs || (number !== head.number && !revision.isRollback)) return false;
+    if (number !== head.number && !revision.isRollback) return false;
     const read = (wanted: number): Promise<HelmRevision | undefined> | undefined =>
       heads.filter((one) => one.number === wanted).map((one) => storage.read(one))[0];
     const named = await read(number);
@@ -201,7 +206,7 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       if (fact.is !== 'known' || !fact.value) return fact as Fact<undefined>;
       const found = fact.value;
       const number = found.head.number + (upcoming ? 1 : 0);
-      const operation = operationOf(found, query, isHelmHook(plan));
+      const operation = operationOf(found, query, isHelmHook(plan), run);
       const mayRepeat = run !== undefined && deployerOf(plan.origin).reconciles(plan.sent);
       const [earlier, jobThatRan] = await Promise.all([
         historyOf(

@@ -28,7 +28,7 @@ export interface Placed {
 }
 
 export async function inNextRevision(
-  { observer, deps: { ledger } }: Reader,
+  { observer, deps: { ledger, config } }: Reader,
   namespace: string,
   written: Plan,
   policies: readonly JobPolicy[],
@@ -52,5 +52,5 @@ export async function inNextRevision(
   const isNumbered = isOutdated || Number(suffix) === head.number + 1;
   if (!isNumbered || !(await observer.helm.isRevisionNumber(fact.value, head.number))) return { plan };
   const next = { ...plan.sent, metadata: { ...plan.sent.metadata, name: `${stem}-${head.number + 1}` } };
-  return { plan: observer.plan(next, policies, { ...plan.origin, stem }) };
+  return { plan: observer.plan(next, policies, { ...plan.origin, stem: config().detectRepairs ? stem : undefined }) };
 }
