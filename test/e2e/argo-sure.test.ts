@@ -1,15 +1,24 @@
 import { describe, expect, test } from 'vitest';
-import { account, podCounts, POST, reasonOf } from '../fixtures/shop-release.js';
-import { eventually, job, useTestbed } from './testbed/index.js';
+import {
+  databaseOnClaim,
+  expectOnlyGroundedSkips,
+  expectSkipped,
+  podCounts,
+  reasonOf,
+  releaseOfHooks,
+  replaceClaim,
+} from '../fixtures/shop-release.js';
+import { chartFiles, eventually, job, useTestbed } from './testbed/index.js';
 
-const bed = useTestbed({ argo: true, values: { webhook: { timeoutSeconds: 30 } } });
+const bed = useTestbed({ argo: true, workloads: true, values: { webhook: { timeoutSeconds: 30 } } });
 
 const APP = 'example.test/app:1';
 const WITNESS = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'witness' } };
 const files = (...objects) => ({ 'all.yaml': [WITNESS, ...objects] });
 const settings = (level) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' }, data: { level } });
-const hook = (name, annotations, pod?) => job({ name, image: APP, annotations, pod });
-const argoHook = (name, phase, more = {}) => hook(name, { 'argocd.argoproj.io/hook': phase, ...more });
+const argoHook = (name, phase, more = {}) =>
+  job({ name, image: APP, annotations: { 'argocd.argoproj.io/hook': phase, ...more } });
+const PATIENCE = { timeoutMs: 180_000 };
 
 async function sync(app, expected = 'Succeeded') {
   const { phase, message } = await app.sync();
@@ -34,19 +43,48 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
     ]);
   });
 
-  test('every sync is a deploy for a hook that asks for on-deploy or looks like a repair', async () => {
+  test('a Helm hook runs on every sync, unless it has a ground to be skipped', async () => {
     const ns = await bed.namespace();
-    const app = await bed.argo.app(ns, {
-      files: files(
-        hook('migrate', { 'helm.sh/hook': POST }),
-        hook('asked', { 'helm.sh/hook': POST, 'jobgate.dev/run': 'on-deploy' }),
-        ...account('maker', 'create'),
-        hook('maker', { 'helm.sh/hook': POST }, { serviceAccountName: 'maker' }),
-      ),
+    const chart = chartFiles({ values: { tag: 1 }, templates: { 'all.yaml': releaseOfHooks() } });
+    const app = await bed.argo.app(ns, { files: chart });
+    await sync(app);
+    await sync(app);
+    await expectOnlyGroundedSkips(ns);
+  });
+
+  test('a Job of any name and tag with a TTL runs once under self-heal', async () => {
+    const ns = await bed.namespace();
+    const bootstrap = job({
+      name: 'bootstrap',
+      image: 'example.test/tools:latest',
+      spec: { ttlSecondsAfterFinished: 0 },
     });
-    await sync(app);
-    await sync(app);
-    expect(await podCounts(ns, 'migrate', 'asked', 'maker')).toEqual({ migrate: 1, asked: 2, maker: 2 });
+    const app = await bed.argo.app(ns, { files: files(settings('info'), bootstrap), automated: true });
+    const { metadata } = await eventually(() => ns.complete('bootstrap'), PATIENCE);
+    await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    await app.commit(files(settings('debug'), bootstrap));
+    await app.waitFor({ sync: 'Synced', health: 'Healthy' });
+    expect([(await ns.get('Job', 'bootstrap')).metadata.uid, await ns.podCount()]).toEqual([metadata.uid, 1]);
+  });
+
+  test("a kept migration runs again when its database's claim is made anew", async () => {
+    const ns = await bed.namespace();
+    const migrate = job({
+      image: APP,
+      annotations: { 'argocd.argoproj.io/sync-wave': '1' },
+      spec: { ttlSecondsAfterFinished: 0 },
+    });
+    const app = await bed.argo.app(ns, { files: files(await databaseOnClaim(bed, ns), migrate), automated: true });
+    await eventually(() => ns.complete('migrate'), PATIENCE);
+    await eventually(async () => expect(await ns.list('Pod', { labelSelector: 'job-name' })).toEqual([]));
+    await app.waitFor({ sync: 'Synced', health: 'Healthy' });
+    expect(await ns.podCount('migrate')).toBe(1);
+
+    await replaceClaim(ns);
+    await eventually(async () => expect(await ns.podCount('migrate')).toBe(2), { timeoutMs: 120_000 });
+    await ns.complete('migrate');
+    await app.waitFor({ sync: 'Synced', health: 'Healthy' });
+    expect(await ns.podCount('migrate')).toBe(2);
   });
 
   test('an ordinary Job with on-deploy runs for each revision of its source, and not for self-heal', async () => {
@@ -64,6 +102,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
     await ns.delete('Job', 'warm');
     await eventually(async () => (await ns.complete('warm')).metadata.uid !== metadata.uid, { timeoutMs: 120_000 });
     expect(await ns.podCount()).toBe(1);
+    await expectSkipped(ns, 'warm', 'repeat');
 
     await app.commit(files(settings('debug'), warm));
     await eventually(async () => expect(await ns.podCount()).toBe(2), { timeoutMs: 180_000 });
@@ -71,7 +110,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
     await app.waitFor({ sync: 'Synced' });
     expect([await ns.podCount(), await reasonOf(ns, 'warm')]).toEqual([
       2,
-      'ran again: runs on every deploy: run is on-deploy',
+      'ran: runs on every deploy: run is on-deploy',
     ]);
   });
 });

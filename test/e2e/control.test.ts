@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { runProgram } from '../fixtures/run-program.js';
 import { builtMain, eventually, job, REPOSITORY, succeeded, toYaml, useTestbed } from './testbed/index.js';
+import { expectRejected } from './testbed/migrations.js';
 
 const bed = useTestbed({ argo: true, values: { webhook: { timeoutSeconds: 30 } } });
 
@@ -146,6 +147,21 @@ test.concurrent('Argo CD: a rerun, and a token in git or in a policy, each start
   await sync();
   await ran(ns, 4);
   await app.waitFor({ sync: 'Synced', health: 'Healthy' });
+});
+
+test.concurrent('explain, like the server, rejects a duplicate whose prerequisite is missing', async () => {
+  const ns = await bed.namespace();
+  const options = { annotations: { 'jobgate.dev/wait-for': 'configmap/go' } };
+  await ns.create({ kind: 'ConfigMap', metadata: { name: 'go' } });
+  await ns.createJob(options);
+  await ran(ns, 1);
+  await ns.deleteJob('migrate');
+  await ns.delete('ConfigMap', 'go');
+  await expectRejected(ns, options);
+  const { items } = JSON.parse(
+    succeeded(await jobgate(ns, ['explain', '-', '-o', 'json'], { stdin: toYaml(job(options)) })),
+  );
+  expect(items).toMatchObject([{ verdict: { kind: 'reject' } }]);
 });
 
 test.concurrent('a rerun that a policy keeps from deleting the Job changes nothing', async () => {

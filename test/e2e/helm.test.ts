@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { eventually, job, looseCrd, useTestbed, warningsOf } from './testbed/index.js';
 import { nothingStuck } from './testbed/migrations.js';
@@ -22,9 +22,11 @@ const latestRun = async (ns, series = 'migrate') =>
   (await ns.jobRuns())
     .filter(({ spec }) => spec.series === series)
     .sort((a, b) => b.spec.sequence - a.spec.sequence)[0];
-const skipOf = ({ metadata, spec }) =>
-  `skipped: same as the run of Job ${spec.job.name} that completed at ${spec.finishedAt} (JobRun ${metadata.name}). ` +
-  `To run it again: kubectl delete jobrun ${metadata.name} -n ${metadata.namespace}`;
+const skipOf = ({ metadata, spec }, ground) =>
+  expect.stringMatching(
+    new RegExp(`^skipped: same as the run of Job ${spec.job.name} (?=.*${metadata.name})(?=.*ground: ${ground})`),
+  );
+const ON_CHANGE = { 'jobgate.dev/run': 'on-change' };
 
 /** The latest run has this reason, and an Event said so too. */
 async function expectRun(ns, pods, reason, event = 'Released') {
@@ -44,7 +46,7 @@ describe.concurrent.each(HELMS)('%s', (helm) => {
     for (let count = 0; count < 11; count++) await deploy();
     expect(await ns.podCount()).toBe(1);
     expect(JSON.parse(await run('status', '-o', 'json'))).toMatchObject({ version: 11, info: { status: 'deployed' } });
-    const skip = skipOf(await latestRun(ns));
+    const skip = skipOf(await latestRun(ns), 'migration');
     await eventually(async () => expect(await messages(ns, 'Skipped')).toEqual(Array(10).fill(skip)));
     await eventually(async () => expect(await messages(ns, 'DeployerLooping')).toEqual([LOOPING]));
     expect((await latestRun(ns)).spec.duplicates.stopped).toBe(10);
@@ -128,7 +130,7 @@ describe.concurrent.each(HELMS)('%s', (helm) => {
 
   test('a skipped Indexed Job satisfies --wait-for-jobs, and its parallelism can change later', async () => {
     const manifest = job({
-      annotations: { 'jobgate.dev/run': 'on-change' },
+      annotations: ON_CHANGE,
       spec: { completionMode: 'Indexed', completions: 3, parallelism: 'PARALLELISM' },
     });
     const text = JSON.stringify(manifest).replace('"PARALLELISM"', '{{ .Values.parallelism }}');
@@ -137,7 +139,7 @@ describe.concurrent.each(HELMS)('%s', (helm) => {
     await ns.complete('migrate');
     await ns.deleteJob('migrate');
     await deploy();
-    const skip = skipOf(await latestRun(ns));
+    const skip = skipOf(await latestRun(ns), 'setting');
     await eventually(async () =>
       expect(await ns.get('Job', 'migrate')).toMatchObject({
         metadata: { annotations: { 'jobgate.dev/reason': skip } },
@@ -157,17 +159,6 @@ async function start(objects, values?) {
   const ns = await bed.namespace();
   const release = (name, own = objects) => helmRelease({ bed, ns, helm: 'helm3', name }, own, values);
   return { ns, ...release('shop'), neighbour: release('blog', [WITNESS]) };
-}
-
-/** Resolves once the API server no longer lets jobgate do this with Secrets. */
-async function withdraw(verb, rbac) {
-  await bed.jobgate.upgrade({ rbac });
-  const spec = {
-    user: 'system:serviceaccount:jobgate-system:jobgate',
-    resourceAttributes: { resource: 'secrets', verb },
-  };
-  const review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec };
-  await eventually(async () => !(await bed.api.create(review)).status.allowed);
 }
 
 describe.concurrent('the context of a run', () => {
@@ -202,19 +193,9 @@ describe.concurrent('the context of a run', () => {
     await deploy();
     await expectRun(ns, 2, `ran again: PersistentVolumeClaim data is another object (UID ${first}, now ${second})`);
   });
-
-  test('a hook that runs twice in an upgrade, or has a floating tag, is never skipped', async () => {
-    const { ns, deploy } = await start([
-      WITNESS,
-      hook(`${PRE}, ${POST}`, { name: 'twice' }),
-      hook(POST, { name: 'floating', image: 'example.test/app:latest' }),
-    ]);
-    await deploy();
-    await deploy();
-    expect(await Promise.all(['twice', 'floating'].map((name) => ns.podCount(name)))).toEqual([4, 2]);
-  });
 });
 
+// As under Helm's sql driver, these releases have no release Secret.
 describe.concurrent('what a Helm operator sends', () => {
   const SHOP = { apiVersion: 'charts.example.test/v1', kind: 'Shop' };
 
@@ -233,23 +214,21 @@ describe.concurrent('what a Helm operator sends', () => {
           annotations: { 'meta.helm.sh/release-name': 'shop', 'meta.helm.sh/release-namespace': ns.name },
         },
       });
-    const install = () => api.create(ofRelease(object('ConfigMap', 'settings')));
     async function createOwner() {
       const { metadata } = await eventually(() => ns.create({ ...SHOP, metadata: { name: 'shop' } }));
       ownerReferences = [{ ...SHOP, name: 'shop', uid: metadata.uid, controller: true, blockOwnerDeletion: true }];
-      await install();
     }
-    async function reconcile(tag) {
-      const sent = await api.create(owned(hook(POST, { image: `example.test/app:${tag}`, labels: {} })));
+    async function reconcile(tag, annotations = ON_CHANGE) {
+      const sent = await api.create(owned(hook(POST, { image: `example.test/app:${tag}`, labels: {}, annotations })));
       await ns.complete('migrate');
       await ns.deleteJob('migrate');
       return warningsOf(sent);
     }
     await createOwner();
-    return { ns, api, ofRelease, install, createOwner, reconcile };
+    return { ns, api, ofRelease, createOwner, reconcile };
   }
 
-  test('30 reconciles start one pod per version, and a new owner of the same name starts another', async () => {
+  test('with run set, 30 reconciles start one pod per version, and a new owner of the same name starts another', async () => {
     const { ns, createOwner, reconcile } = await operator();
     const warnings = [];
     for (let count = 0; count < 30; count++) warnings.push(await reconcile(count < 15 ? 1 : 2));
@@ -257,21 +236,17 @@ describe.concurrent('what a Helm operator sends', () => {
     expect([warnings[9], warnings[14], warnings[15]]).toEqual([[], [`jobgate: ${LOOPING}`], []]);
 
     await ns.delete(SHOP, 'shop');
-    // The garbage collector learns of a new kind only every 30 s.
-    await ns.delete('ConfigMap', 'settings').catch((error) => expect(error.status).toBe(404));
     await createOwner();
     await reconcile(2);
     await reconcile(2);
-    await expectRun(ns, 3, REINSTALLED);
+    expect(await ns.podCount()).toBe(3);
   });
 
-  test('an install that is retried under the same owner runs the hook again', async () => {
-    const { ns, install, reconcile } = await operator();
-    await reconcile(1);
-    await ns.delete('ConfigMap', 'settings');
-    await install();
-    await reconcile(1);
-    await expectRun(ns, 2, REINSTALLED);
+  test('with no setting, a migration runs each time', async () => {
+    const { ns, reconcile } = await operator();
+    await reconcile(1, {});
+    await reconcile(1, {});
+    expect(await ns.podCount()).toBe(2);
   });
 
   test('a drift patch does not bring a TTL back', async () => {
@@ -293,76 +268,55 @@ describe.concurrent('what a Helm operator sends', () => {
   });
 });
 
-describe.for([true, false])('with rbac.helmReleases=%s', (records) => {
-  beforeAll(async () => void (records || (await withdraw('list', { helmReleases: false }))));
+describe.concurrent('the release of a hook', () => {
+  const migration = (name, events, options = {}) => hook(events, { name: `migrate-${name}`, ...options });
+  const countsOf = (ns, hooks) => Promise.all(hooks.map(({ metadata }) => ns.podCount(metadata.name)));
 
-  test.concurrent('a hook with no witness is skipped only by its record, or if it sets run', async () => {
-    const explicit = hook(POST, { name: 'explicit', annotations: { 'jobgate.dev/run': 'on-change' } });
-    const kept = { ...WITNESS, metadata: { name: 'kept', annotations: { 'helm.sh/resource-policy': 'keep' } } };
-    const { ns, deploy } = await start([kept, hook(POST), explicit]);
+  test('is found with or without a label, whatever becomes of its neighbour', async () => {
+    const hooks = [
+      migration('labelled', POST),
+      migration('anonymous', POST, { labels: {} }),
+      migration('anonymous-pre', PRE, { labels: {} }),
+    ];
+    const { ns, deploy, run, neighbour } = await start(hooks);
+    await neighbour.deploy();
     await deploy();
+    await neighbour.run('uninstall');
     await deploy();
-    const reason =
-      'ran again: no ServiceAccount, ConfigMap, Service or workload shows that this is the same installation. ' +
-      'Label the Job app.kubernetes.io/instance with its release, or set jobgate.dev/run or jobgate.dev/version';
-    if (records) expect(await ns.podCount('migrate')).toBe(1);
-    else await expectRun(ns, 2, reason, 'NoWitness');
-    expect(await ns.podCount('explicit')).toBe(1);
+    expect(await countsOf(ns, hooks)).toEqual([1, 1, 1]);
+    await run('uninstall');
+    await deploy();
+    expect(await countsOf(ns, hooks)).toEqual([2, 2, 2]);
   });
 
-  test.concurrent(
-    'a hook is tied to its release by record, label or ServiceAccount, or else to every release',
-    async () => {
-      const hooks = {
-        labelled: hook(POST, { name: 'labelled' }),
-        'shop-account': hook(POST, { name: 'shop-account', labels: {}, pod: { serviceAccountName: 'runner' } }),
-        'shop-legacy': hook(POST, { name: 'shop-legacy', labels: { release: 'shop' } }),
-        anonymous: hook(POST, { name: 'anonymous', labels: {} }),
-        'anonymous-pre': hook(PRE, { name: 'anonymous-pre', labels: {} }),
-      };
-      const { ns, deploy, run, neighbour } = await start([object('ServiceAccount', 'runner'), ...Object.values(hooks)]);
-      const counts = () => Promise.all(Object.keys(hooks).map((name) => ns.podCount(name)));
-      await neighbour.deploy();
-      await deploy();
-      await deploy();
-      expect(await counts()).toEqual(records ? [1, 1, 1, 1, 1] : [1, 1, 1, 1, 2]);
-      await neighbour.run('uninstall');
-      await deploy();
-      expect(await counts()).toEqual(records ? [1, 1, 1, 1, 1] : [1, 1, 1, 2, 3]);
-      await run('uninstall');
-      await deploy();
-      expect(await counts()).toEqual(records ? [2, 2, 2, 2, 2] : [2, 2, 2, 3, 4]);
-    },
-  );
-
-  test.concurrent("a hook runs on a reinstall, even with a neighbour's ServiceAccount or label", async () => {
-    const instance = { 'app.kubernetes.io/instance': 'shop' };
-    const hooks = {
-      borrower: hook(PRE, { name: 'borrower', pod: { serviceAccountName: 'shared' } }),
-      anonymous: hook(PRE, { name: 'anonymous', labels: {}, pod: { serviceAccountName: 'shared' } }),
-      scraped: hook(PRE, { name: 'scraped', labels: {}, podLabels: { release: 'base' } }),
-      'scraped-post': hook(POST, { name: 'scraped-post', labels: {}, podLabels: { release: 'base' } }),
-      monitored: hook(PRE, { name: 'monitored', labels: { ...instance, release: 'base' } }),
-    };
-    const { ns, deploy, run } = await start([WITNESS, ...Object.values(hooks)]);
-    const shared = { ...object('ServiceAccount'), metadata: { name: 'shared', labels: instance } };
-    await helmRelease({ bed, ns, helm: 'helm3', name: 'base' }, [shared]).deploy();
+  test('is not the neighbour whose ServiceAccount or label it has', async () => {
+    const hooks = [
+      migration('borrower', PRE, { labels: {}, pod: { serviceAccountName: 'shared' } }),
+      migration('scraped', POST, { labels: {}, podLabels: { release: 'base' } }),
+      migration('mislabelled', PRE, { labels: { 'app.kubernetes.io/instance': 'base' } }),
+    ];
+    const { ns, deploy, run } = await start([WITNESS, ...hooks]);
+    await helmRelease({ bed, ns, helm: 'helm3', name: 'base' }, [object('ServiceAccount', 'shared')]).deploy();
     await deploy();
     await run('uninstall');
     await deploy();
     await deploy();
-    expect(await Promise.all(Object.keys(hooks).map((name) => ns.podCount(name)))).toEqual(
-      records ? [2, 2, 2, 2, 2] : [2, 3, 3, 2, 2],
-    );
+    expect(await countsOf(ns, hooks)).toEqual([2, 2, 2]);
   });
 });
 
-test('with rbac.readSecrets=false, only a hook that consumes no Secret is skipped', async () => {
-  await withdraw('get', { readSecrets: false });
+test('with rbac.readSecrets=false, only a hook that sets run and consumes no Secret is skipped', async () => {
+  await bed.jobgate.upgrade({ rbac: { readSecrets: false } });
+  // A new start is sure to have read the value.
+  await bed.jobgate.stop();
+  await bed.jobgate.start();
   const ns = await bed.namespace();
-  const bound = hook(POST, { name: 'bound' });
-  bound.metadata.annotations['jobgate.dev/bound-to'] = 'secret/db';
-  const objects = [WITNESS, PASSWORD, hook(POST, { container: READS_PASSWORD }), hook(POST, { name: 'plain' }), bound];
+  const objects = [
+    PASSWORD,
+    hook(POST, { annotations: ON_CHANGE, container: READS_PASSWORD }),
+    hook(POST, { name: 'plain', annotations: ON_CHANGE }),
+    hook(POST, { name: 'bound', annotations: { ...ON_CHANGE, 'jobgate.dev/bound-to': 'secret/db' } }),
+  ];
   const { deploy } = helmRelease({ bed, ns, helm: 'helm4' }, objects, { password: 'word' });
   await deploy();
   await deploy();

@@ -2,10 +2,12 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { helmRelease, HELMS, hook, IMAGE } from '../fixtures/helm-release.js';
 import { runProgram } from '../fixtures/run-program.js';
 import {
   CHART,
   eventually,
+  job,
   JOBGATE_NAMESPACE,
   REPOSITORY,
   succeeded,
@@ -190,6 +192,9 @@ describe.concurrent('the example', { timeout: 600_000 }, () => {
       await shop.rollBack('1', '1.0');
       await shop.serving('app:1.0', 2);
       expect(started()).not.toContain('app:3.0');
+      // To Argo CD, going back is one more commit.
+      const migrations = started().filter((role) => role.startsWith('migrate:'));
+      expect(migrations.slice(3)).toEqual(deployer === 'argo-cd' ? ['migrate:2.0', 'migrate:1.0'] : []);
     },
   );
 
@@ -213,6 +218,69 @@ describe.concurrent('the example', { timeout: 600_000 }, () => {
     await shop.deploy('1.0');
     await until(async () => expect(await ns.podCount('migrate')).toBe(2));
   });
+});
+
+describe.concurrent.each(HELMS)('under %s, pods that wait for job/migrate', { timeout: 300_000 }, (helm) => {
+  const { metadata, spec } = pod(undefined, 'job/migrate', { containers: [{ name: 'app', image: IMAGE }] });
+  const app = {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name: 'app' },
+    spec: { selector: { matchLabels: metadata.labels }, template: { metadata, spec } },
+  };
+  const named = (name, events, annotations = {}) => hook(events, { name, annotations, container: { name } });
+  const started = (ns) => bed.kubelet.podsStarted(ns.name).map(roleOf);
+  const rolledOut = async (ns) => succeeded(await ns.kubectl(['rollout', 'status', 'deployment/app', '--timeout=60s']));
+
+  test('start if they are those of a Job in that series', async () => {
+    const ns = await bed.namespace();
+    const template = { metadata, spec: { ...spec, restartPolicy: 'Never' } };
+    const { deploy } = helmRelease({ bed, ns, helm }, [
+      job({ name: 'migrate-{{ .Release.Revision }}', spec: { template } }),
+    ]);
+    await deploy();
+    await deploy({ tag: 2 });
+    await ns.complete('migrate-2');
+    expect(started(ns)).toEqual(['app:1', 'app:2']);
+  });
+
+  test('restart after a rollback hook has run', async () => {
+    const ns = await bed.namespace();
+    const hooks = [named('migrate', 'pre-install,pre-upgrade'), named('undo', 'post-rollback')];
+    const { deploy, run } = helmRelease({ bed, ns, helm }, [app, ...hooks]);
+    await deploy();
+    await run('rollback', '1');
+    succeeded(await ns.kubectl(['rollout', 'restart', 'deployment/app']));
+    await rolledOut(ns);
+    expect(started(ns)).toEqual(['migrate:1', 'app:1', 'undo:1', 'app:1']);
+  });
+
+  test.for(['post-install', 'post-install,post-upgrade'])(
+    'do not start on the %s hook that an earlier installation left behind',
+    async (events) => {
+      const ns = await bed.namespace();
+      const { deploy, run } = helmRelease({ bed, ns, helm }, [
+        app,
+        named('slow', events, { 'helm.sh/hook-weight': '-1' }),
+        named('migrate', events, { 'helm.sh/hook-delete-policy': 'before-hook-creation' }),
+      ]);
+      const apps = () => ns.list('Pod', { labelSelector: 'jobgate.dev/wait' });
+      await deploy({}, { wait: false });
+      await rolledOut(ns);
+      await run('uninstall');
+      await until(async () => expect(await apps()).toEqual([]));
+
+      ns.setPods('run');
+      const reinstall = inBackground(deploy({}, { wait: false }));
+      // Until jobgate has judged the pod, one way or the other.
+      await until(async () => (await ns.events((await apps())[0].metadata.name)).length > 0);
+      await ns.finishPods('slow');
+      await ns.finishPods('migrate');
+      await reinstall;
+      await rolledOut(ns);
+      expect(started(ns).slice(3)).toEqual(['slow:1', 'migrate:1', 'app:1']);
+    },
+  );
 });
 
 describe.concurrent('a pod', { timeout: 300_000 }, () => {
@@ -300,6 +368,40 @@ describe.concurrent('a pod', { timeout: 300_000 }, () => {
     );
     await ns.create({ kind: 'ConfigMap', metadata: { name: 'settings' } });
     await ns.complete('migrate');
+  });
+
+  test('does not wait for the series of its own Job', async () => {
+    const ns = await bed.namespace();
+    const { metadata, spec } = pod(undefined, 'job/migrate', { restartPolicy: 'Never' });
+    const annotations = { 'jobgate.dev/series': 'migrate' };
+    await ns.runJob({ name: 'migrate-7', annotations, spec: { template: { metadata, spec } } });
+    expect(bed.kubelet.podsStarted(ns.name)).toHaveLength(1);
+  });
+
+  test('waits for a Service that publishes addresses which are not ready, until one is serving', async () => {
+    const ns = await bed.namespace();
+    const slice = { apiVersion: 'discovery.k8s.io/v1', kind: 'EndpointSlice' };
+    // Kubernetes calls every endpoint of such a Service ready.
+    const endpoints = (serving) => [{ addresses: ['192.0.2.1'], conditions: { ready: true, serving } }];
+    await ns.create({
+      kind: 'Service',
+      metadata: { name: 'db' },
+      spec: { clusterIP: 'None', publishNotReadyAddresses: true },
+    });
+    await ns.create({
+      ...slice,
+      metadata: { name: 'db-abcde', labels: { 'kubernetes.io/service-name': 'db' } },
+      addressType: 'IPv4',
+      endpoints: endpoints(false),
+    });
+    await ns.create(pod('app', 'service/db'));
+    const [{ message }] = await until(async () => (await ns.events('app')).length > 0 && ns.events('app'));
+    expect([message, bed.kubelet.podsStarted(ns.name)]).toEqual([
+      expect.stringContaining('waiting for service/db'),
+      [],
+    ]);
+    await ns.patch(slice, 'db-abcde', { endpoints: endpoints(true) });
+    await runs(ns, 'app');
   });
 
   test('in a cycle is named by its Event, explain and doctor, and is released when enforce ends', async () => {

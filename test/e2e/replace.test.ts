@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { helmRelease, HELMS, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { conditionOf, eventually, job, succeeded, toYaml, useTestbed } from './testbed/index.js';
+import { nothingStuck } from './testbed/migrations.js';
 
 // Eight replacements at once are slow on a busy machine.
 const bed = useTestbed({ replicas: 2, values: { webhook: { timeoutSeconds: 30 } } });
@@ -87,6 +88,51 @@ describe.concurrent.each(HELMS)('replacement under %s', (helm) => {
     await ns.complete('migrate');
   });
 
+  test('a rollback skips a migration that has completed, with or without a revision in its name', async () => {
+    const ns = await bed.namespace();
+    const names = ['migrate', 'schema-{{ .Release.Revision }}', 'report'];
+    const { deploy, run } = helmRelease({ bed, ns, helm }, [
+      WITNESS,
+      ...names.map((name) => job({ name, image: IMAGE })),
+    ]);
+    const tagsRun = () =>
+      Promise.all(
+        ['migrate', /^schema-/, 'report'].map(async (name) =>
+          (await ns.podsEver(name)).map(({ spec }) => spec.containers[0].image.at(-1)).join(),
+        ),
+      );
+    for (const tag of [1, 2]) {
+      await deploy({ tag });
+      await nothingStuck(ns);
+    }
+    await run('rollback', '1', '--wait', '--wait-for-jobs');
+    await nothingStuck(ns);
+    expect(await tagsRun()).toEqual(['1,2', '1,2', '1,2,1']);
+    await deploy({ tag: 3 });
+    await nothingStuck(ns);
+    expect(await tagsRun()).toEqual(['1,2,3', '1,2,3', '1,2,1,3']);
+  });
+
+  test('past its TTL, a Job that may not be replaced is not lost to a rerun token', async () => {
+    const ns = await bed.namespace();
+    const spec = { ttlSecondsAfterFinished: 0 };
+    const { deploy } = helmRelease({ bed, ns, helm }, [
+      WITNESS,
+      job({ annotations: { 'jobgate.dev/replace': 'false' }, spec }),
+    ]);
+    await deploy();
+    await eventually(async () => expect(await ns.list('Pod')).toEqual([]));
+    const uid = await uidOf(ns);
+    succeeded(await ns.kubectl(['annotate', 'job', 'migrate', 'jobgate.dev/rerun=by-hand']));
+    await deploy({ colour: 'red' });
+    await nothingStuck(ns);
+    const outcome = [(await ns.find('Job', 'migrate'))?.metadata.uid === uid, await ns.podCount()];
+    expect(outcome).toBeOneOf([
+      [true, 1],
+      [false, 2],
+    ]);
+  });
+
   test('past its TTL, a Job runs again in the upgrade that changes only its version label or its script', async () => {
     const labels = { 'app.kubernetes.io/version': 'v{{ .Values.tag }}' };
     const container = { envFrom: [{ configMapRef: { name: 'shop-settings' } }] };
@@ -140,14 +186,13 @@ describe.concurrent.each([
     return { ns, apply, run };
   }
 
-  test('three images each run at the first try, and one that has run is refused', async () => {
-    const { ns, apply, run } = await start();
-    for (const tag of [1, 2]) await run(tag);
-    const { uid, labels } = await run(3);
-    expect(labels).toMatchObject({ tag: 'v3', 'job-name': 'migrate' });
-    expect(warningOf(await apply(1))).toContain(`${CANNOT}the new Job would be rejected: duplicate of the run of Job`);
-    expect(await uidOf(ns)).toBe(uid);
-    expect(await imagesRun(ns)).toEqual([1, 2, 3].map(image));
+  test('two images and a return to the first each run at the first try', async () => {
+    const { ns, run } = await start();
+    await run(1);
+    expect((await run(2)).labels).toMatchObject({ tag: 'v2', 'job-name': 'migrate' });
+    const { uid } = await run(1);
+    expect((await run(1)).uid).toBe(uid);
+    expect(await imagesRun(ns)).toEqual([1, 2, 1].map(image));
   });
 
   test('a running Job, an invalid new Job and a caller who may not create Jobs leave the old Job', async () => {

@@ -1,9 +1,8 @@
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { neededBy } from '../../src/commands/doctor/chart.js';
 import { DEFAULT_CONFIG } from '../../src/runtime/config.js';
 import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
-import { embeddedRelease } from '../fixtures/senders.js';
-import { account, deployment, podCounts, POST, PRE, reasonOf } from '../fixtures/shop-release.js';
+import { account, deployment, podCounts, POST, reasonOf } from '../fixtures/shop-release.js';
 import { chartFiles, eventually, job, succeeded, useTestbed } from './testbed/index.js';
 import { deploy as send, imagesRun, nothingStuck } from './testbed/migrations.js';
 
@@ -31,117 +30,26 @@ async function start(objects, { helm = 'helm3', values = {}, env = undefined } =
   return { ns, run: release.run, deploy };
 }
 
-async function operator(objects) {
-  const ns = await bed.namespace();
-  const { attempt } = embeddedRelease({ bed, ns, program: 'helm-operator' }, [deployment(), ...objects]);
-  // An operator keeps only the deployed revision.
-  return {
-    ns,
-    reconcile: async (values?) => succeeded(await attempt(values, { wait: false, args: ['--history-max=1'] })),
-  };
-}
-
-describe.concurrent('an install, an upgrade of a value that no hook uses, and a new tag', { timeout: 240_000 }, () => {
-  test.for(HELMS)('%s skips a migration, and runs whatever shows a sign', async (helm) => {
-    const { ns, deploy } = await start(
-      [
-        hook(POST),
-        ...account('reader', 'get'),
-        hook(POST, using('reader')),
-        ...account('maker', 'create'),
-        hook(POST, using('maker')),
-        ...account('patcher', 'patch', POST),
-        hook(POST, using('patcher')),
-        hook(POST, { name: 'tokenless', pod: { serviceAccountName: 'maker', automountServiceAccountToken: false } }),
-        hook('pre-upgrade', { name: 'backup', image: 'example.test/dump:16.1' }),
-        hook(POST, { name: 'tooling', image: 'example.test/tools:1.0.0' }),
-        hook(POST, { name: 'edge', image: 'example.test/app:main', container: { imagePullPolicy: 'Always' } }),
-        hook(POST, { name: 'asked', annotations: { 'jobgate.dev/run': 'on-deploy' } }),
-        hook(POST, using('maker', { name: 'vouched', annotations: { 'jobgate.dev/run': 'on-change' } })),
-      ],
-      { helm },
-    );
-    await deploy();
-    await deploy({ colour: 'red' });
-    expect(await reasonOf(ns, 'maker')).toBe('ran again: runs on every deploy: its ServiceAccount may create Secrets');
-    await deploy({ colour: 'red', tag: 2 });
-
-    const pods = {
-      migrate: 2,
-      reader: 2,
-      tokenless: 2,
-      vouched: 2,
-      maker: 3,
-      patcher: 3,
-      tooling: 3,
-      edge: 3,
-      asked: 3,
-    };
-    expect(await podCounts(ns, 'backup', ...Object.keys(pods))).toEqual({ backup: 2, ...pods });
-    expect(await reasonOf(ns, 'backup')).toMatch(/runs on every deploy: .*its name says "backup"/);
-    expect(await reasonOf(ns, 'tooling')).toMatch(
-      /runs on every deploy: no workload of its release uses the image .*tools/,
-    );
-    expect(await reasonOf(ns, 'edge')).toBe(
-      'ran: runs on every deploy: image "example.test/app:main" has no fixed tag',
-    );
-    expect(await reasonOf(ns, 'asked')).toBe('ran: runs on every deploy: run is on-deploy');
-  });
-});
-
 describe.concurrent('runs for nothing', { timeout: 240_000 }, () => {
   test("a hook's own ServiceAccount, an Argo CD annotation and a revision in a name are no change", async () => {
     const { ns, deploy } = await start([
       ...account('migrate', 'get', POST),
       hook(POST, using('migrate')),
-      hook(POST, { name: 'both', annotations: { 'argocd.argoproj.io/hook': 'Sync' } }),
+      hook(POST, { name: 'db-sync', annotations: { 'argocd.argoproj.io/hook': 'Sync' } }),
       job({ name: 'schema-{{ .Release.Revision }}', image: IMAGE }),
     ]);
     for (const tag of [1, 1, 1, 2]) await deploy({ tag });
-    expect(await Promise.all(['migrate', 'both', /^schema-/].map((name) => ns.podCount(name)))).toEqual([2, 2, 2]);
+    expect(await Promise.all(['migrate', 'db-sync', /^schema-/].map((name) => ns.podCount(name)))).toEqual([2, 2, 2]);
     // One record for each version, however many revisions there are.
     const series = (await ns.jobRuns()).map(({ spec }) => spec.series);
     expect(series.filter((name) => name.startsWith('schema'))).toEqual(['schema', 'schema']);
   });
 
-  test('a repair with the revision in its name runs each time, and keeps one record', async () => {
-    const { ns, deploy } = await start([
-      job({ name: 'backup-{{ .Release.Revision }}', image: IMAGE }),
-      job({ name: 'edge-{{ .Release.Revision }}', image: 'example.test/app:latest' }),
-    ]);
-    for (let count = 0; count < 3; count++) await deploy();
-    expect([await ns.podCount(/^backup-/), await ns.podCount(/^edge-/)]).toEqual([3, 3]);
-    await eventually(async () =>
-      expect((await ns.jobRuns()).map(({ spec }) => spec.series).sort()).toEqual(['backup', 'edge']),
-    );
-  });
-
   test('a number that a person counts up is not taken for the revision', async () => {
     const stamp = { ...WITNESS, data: { revision: '{{ .Release.Revision }}th' } };
-    const { ns, deploy } = await start([stamp, job({ name: 'import-{{ .Values.round }}', image: IMAGE })]);
+    const { ns, deploy } = await start([stamp, job({ name: 'migrate-{{ .Values.round }}', image: IMAGE })]);
     for (const round of [1, 2]) await deploy({ round });
-    expect(await ns.podCount(/^import-/)).toBe(2);
-  });
-});
-
-describe.concurrent("a Helm operator's idle loop", { timeout: 240_000 }, () => {
-  test('starts no pod for a migration, a repair, or a hook for before and after', async () => {
-    const { ns, reconcile } = await operator([
-      hook(POST),
-      ...account('maker', 'create'),
-      hook(POST, using('maker', { image: 'example.test/tools:1.0.0' })),
-      hook(`${PRE}, ${POST}`, { name: 'twice' }),
-    ]);
-    const counts = () => podCounts(ns, 'migrate', 'maker', 'twice');
-    for (let count = 0; count < 4; count++) {
-      await reconcile();
-      expect(await counts()).toEqual({ migrate: 1, maker: 1, twice: 2 });
-    }
-    await reconcile({ colour: 'red' });
-    expect(await counts()).toEqual({ migrate: 1, maker: 2, twice: 4 });
-    await reconcile({ tag: 2 });
-    await reconcile({ tag: 2 });
-    expect(await counts()).toEqual({ migrate: 2, maker: 3, twice: 6 });
+    expect(await ns.podCount(/^migrate-/)).toBe(2);
   });
 });
 
@@ -180,6 +88,17 @@ describe.concurrent("Helm's record of a release", { timeout: 240_000 }, () => {
     expect([await ns.podCount(), await reasonOf(ns)]).toEqual([3, REINSTALLED]);
   });
 
+  test.for(HELMS)('shows an uninstall that %s has rolled back', async (helm) => {
+    const { ns, deploy, run } = await start([hook(POST)], { helm });
+    await deploy();
+    await run('uninstall', '--keep-history');
+    await run('rollback', '1');
+    await deploy({ colour: 'red' });
+    expect(await ns.podCount()).toBe(2);
+    await deploy({ colour: 'blue' });
+    expect(await ns.podCount()).toBe(2);
+  });
+
   test('may be pruned, unless a revision that jobgate did not see goes with it', async () => {
     const { ns, deploy } = await start([hook(POST)]);
     const pruning = (...args) => ({ args: ['--history-max=1', ...args] });
@@ -194,7 +113,7 @@ describe.concurrent("Helm's record of a release", { timeout: 240_000 }, () => {
     ]);
   });
 
-  test('is not taken from a release that a crash left pending at a hook of the same name', async () => {
+  test('is not guessed while a crash has left another release pending at a hook of the same name', async () => {
     const ns = await bed.namespace();
     const [blog, shop] = ['blog', 'shop'].map((name) =>
       helmRelease({ bed, ns, helm: 'helm3', name }, [WITNESS, hook(POST, { labels: {} })]),
@@ -213,13 +132,13 @@ describe.concurrent("Helm's record of a release", { timeout: 240_000 }, () => {
     });
     await shop.deploy();
     await shop.deploy();
-    expect(await ns.podCount()).toBe(2);
-    await shop.run('uninstall');
-    await shop.deploy();
-    expect(await ns.podCount()).toBe(3);
+    expect([await ns.podCount(), await reasonOf(ns)]).toEqual([
+      3,
+      expect.stringContaining('app.kubernetes.io/instance'),
+    ]);
   });
 
-  test('starts a new installation once it was deleted, and gives way to witnesses where there is none', async () => {
+  test('starts a new installation once it was deleted, and where there is none the hook runs each time', async () => {
     const { ns, deploy } = await start([hook(POST)]);
     await deploy();
     await ns.delete('Secret', recordOf(1));
@@ -236,13 +155,11 @@ describe.concurrent("Helm's record of a release", { timeout: 240_000 }, () => {
       await ns.deleteJob('migrate');
     }
     await sendUnrecorded();
-    expect(await ns.podCount()).toBe(2);
-    await ns.delete('Deployment', 'web');
     await sendUnrecorded();
-    expect(await ns.podCount()).toBe(3);
+    expect(await ns.podCount()).toBe(4);
   });
 
-  test('gives way to witnesses when it is too large to read', async () => {
+  test('proves nothing when it is too large to read', async () => {
     const ns = await bed.namespace();
     const files = chartFiles({ values: { tag: 1 }, templates: { 'all.yaml': [deployment(), hook(POST)] } });
     for (const name of ['a', 'b', 'c', 'd']) files[`${name}.txt`] = 'x'.repeat(3.3 * 2 ** 20);
@@ -250,10 +167,7 @@ describe.concurrent("Helm's record of a release", { timeout: 240_000 }, () => {
     const helm = async (...args) => succeeded(await ns.helm3(args));
     await helm('install', 'shop', chart);
     await helm('upgrade', 'shop', chart);
-    expect([await ns.podCount(), (await ns.jobRuns())[0].spec.context.release]).toEqual([1, undefined]);
-    await helm('uninstall', 'shop');
-    await helm('install', 'shop', chart);
-    expect([await ns.podCount(), await reasonOf(ns)]).toEqual([2, REINSTALLED]);
+    expect(await ns.podCount()).toBe(2);
   });
 
   test("explain gives the command that runs Helm's ordinary Job again once its ConfigMap has changed", async () => {
@@ -349,27 +263,48 @@ test.for([
   expect(await imagesRun(direct)).toEqual(['app:1', 'app:2', 'app:1']);
 });
 
-test('defaults.detectRepairs=false skips a repair, but not for a moving tag, an account that is a hook or a numbered name', async () => {
-  await bed.jobgate.upgrade({ defaults: { detectRepairs: false } });
-  // A new start is sure to have read the value.
-  await bed.jobgate.stop();
-  await bed.jobgate.start();
-  const { ns, deploy } = await start([
-    ...account('maker', 'create'),
-    hook(POST, using('maker')),
-    hook(POST, { name: 'backup', image: 'example.test/dump:16.1' }),
-    job({ name: 'seed-{{ .Release.Revision }}', image: IMAGE }),
-    ...account('patcher', 'patch', POST),
-    hook(POST, using('patcher')),
-    hook(POST, { name: 'edge', image: 'example.test/app:main', container: { imagePullPolicy: 'Always' } }),
-  ]);
-  await deploy();
-  await deploy();
-  expect(await podCounts(ns, 'maker', 'backup', 'patcher', 'edge')).toEqual({
-    maker: 1,
-    backup: 1,
-    patcher: 2,
-    edge: 2,
+describe('with defaults.detectRepairs=false', { timeout: 240_000 }, () => {
+  beforeAll(async () => {
+    await bed.jobgate.upgrade({ defaults: { detectRepairs: false } });
+    // A new start is sure to have read the value.
+    await bed.jobgate.stop();
+    await bed.jobgate.start();
   });
-  expect(await ns.podCount(/^seed-/)).toBe(2);
+
+  test.concurrent(
+    'any hook is skipped, but not for a moving tag, an account that is a hook or a numbered name',
+    async () => {
+      const { ns, deploy } = await start([
+        hook(POST, { name: 'backup', image: 'example.test/dump:16.1' }),
+        job({ name: 'seed-{{ .Release.Revision }}', image: IMAGE }),
+        ...account('patcher', 'patch', POST),
+        hook(POST, using('patcher')),
+        hook(POST, { name: 'edge', image: 'example.test/app:main', container: { imagePullPolicy: 'Always' } }),
+      ]);
+      await deploy();
+      await deploy();
+      expect(await podCounts(ns, 'backup', 'patcher', 'edge')).toEqual({ backup: 1, patcher: 2, edge: 2 });
+      expect(await ns.podCount(/^seed-/)).toBe(2);
+    },
+  );
+
+  test.concurrent.for(HELMS)('mark-done and adopt know that the hook will be skipped, under %s', async (helm) => {
+    const chart = bed.chart({
+      values: { tag: 1 },
+      templates: { 'all.yaml': [deployment(), hook(POST, { name: 'backup' })] },
+    });
+    const [marked, adopted] = [await bed.namespace(), await bed.namespace({ mode: null })];
+    const deploy = async (ns) => succeeded(await ns[helm](['upgrade', '--install', 'shop', chart]));
+    await deploy(adopted);
+    const stdin = succeeded(await marked[helm](['template', 'shop', chart]));
+    const results = [
+      await bed.cli(['mark-done', '-', '--sender=helm', '-n', marked.name], { stdin }),
+      await bed.cli(['adopt', '-n', adopted.name]),
+    ];
+    await setMode(adopted, 'enforce');
+    await Promise.all([marked, adopted].map(deploy));
+    expect([await marked.podCount(), await adopted.podCount()]).toEqual([0, 1]);
+    for (const { stdout, stderr } of results)
+      expect([stdout, stderr]).toEqual([expect.stringContaining('recorded Job backup'), '']);
+  });
 });
