@@ -3,7 +3,7 @@ import { show } from '../job/text.js';
 import type { JobRun } from '../runs/job-run.js';
 import { changedMutableParts, digestParts } from '../runs/parts.js';
 import { describeToken, unusedToken } from '../runs/tokens.js';
-import { check, followsLatest, objection } from './check.js';
+import { check, objection } from './check.js';
 
 export const notRequested = check([], ({ run: { spec }, plan }) => {
   const token = unusedToken(plan, spec.rerunTokens);
