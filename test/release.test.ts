@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import semver from 'semver';
 import { expect, test } from 'vitest';
@@ -22,3 +22,14 @@ test('npm ci has nothing to warn of on the oldest Node that jobgate supports', (
   );
   expect(warned.map(([path]) => path)).toEqual([]);
 });
+
+test.each(readdirSync(join(import.meta.dirname, '../.github/workflows')))(
+  '%s pins each action to a commit, and uses no stored secret',
+  (file) => {
+    const text = textOf(`.github/workflows/${file}`);
+    const actions = Object.values(parse(text).jobs).flatMap(({ steps = [] }) => steps.flatMap(({ uses }) => uses ?? []));
+    expect(actions.length).toBeGreaterThan(0);
+    expect(actions.filter((action) => !/@[0-9a-f]{40}$/.test(action))).toEqual([]);
+    expect(text).not.toMatch(/secrets[.:[]/);
+  },
+);
