@@ -11,11 +11,16 @@ imagePullSecrets: []
 # What happens to a new Job in an enforce namespace when jobgate cannot answer: Ignore runs it, Fail refuses it.
 failurePolicy: Ignore
 
+# jobgate reads Secrets only in namespaces labelled jobgate.dev/mode, and in recordNamespaces.
 rbac:
   # Lets jobgate get the Secrets that a Job consumes. Without it, such a Job is never skipped.
   readSecrets: true
   # With readSecrets, also lets it list Secrets, to find Helm's record of a release. See docs/security.md.
   helmReleases: true
+  # Other namespaces that hold Helm's records, such as flux-system. They must exist.
+  recordNamespaces: []
+  # jobgate binds the ClusterRole jobgate-namespace wherever the label is. With false, you make those RoleBindings.
+  manageBindings: true
 
 defaults:
   # Runs a hook on every deploy if it looks like a repair, a check or a backup. See docs/always-run.md.
@@ -37,6 +42,8 @@ history:
   perSeries: 50
   # JobRuns kept in each namespace. Those that have gone unused for longest go first.
   perNamespace: 50000
+  # JobRuns kept in all. The namespaces that have the most lose theirs first. Raise the memory limit with it.
+  total: 100000
   # Store a failed container's termination message in its JobRun. People who may read JobRuns then see it.
   terminationMessages: true
   # Days that a JobRun is kept after it last ran or matched.
@@ -80,7 +87,7 @@ logLevel: info
 # How long a stopping replica keeps answering, so that the Service drops it first.
 shutdownDelaySeconds: 5
 
-# Enough for 50,000 JobRuns under load: see docs/performance.md.
+# See docs/performance.md. The server's heap is capped at half of the memory limit.
 resources:
   requests:
     cpu: 50m

@@ -7,9 +7,10 @@ import type { Metrics } from '../runtime/metrics.js';
 import { audit } from './audit.js';
 import { createBodyReader } from './body.js';
 import type { AdmissionDeps } from './gate.js';
-import { reviewOf, type Answer } from './response.js';
+import { ALLOW, reviewOf, UNDECIDED, type Answer } from './response.js';
 import { parseBody, readReview, type Review } from './review.js';
 import { mutate, trusted, validate } from './routes.js';
+import { mutateUntrusted } from './untrusted.js';
 
 export interface AppDeps extends AdmissionDeps {
   log: Logger;
@@ -18,6 +19,7 @@ export interface AppDeps extends AdmissionDeps {
 }
 
 type Call = FastifyRequest<{ Querystring: { timeout?: string }; Params: { token?: string } }>;
+type Answerer = (request: Call, reply: FastifyReply) => Promise<object>;
 type Handler = (review: Review, deadlineMs: number) => Promise<Answer>;
 
 const DEFAULT_TIMEOUT_SECONDS = 10;
@@ -28,7 +30,6 @@ const KEEP_ALIVE_MS = 100_000;
 /** The longest that the API server waits for any webhook. */
 const REQUEST_TIMEOUT_MS = 30_000;
 
-const UNDECIDED = 'jobgate could not decide. Its log has the cause, and `jobgate doctor` the remedy';
 const WRONG_TYPE = 'the content type must be application/json';
 
 function within<T>(leftMs: number, budgetMs: number, work: Promise<T>): Promise<T> {
@@ -51,12 +52,17 @@ export function buildApp(deps: AppDeps): FastifyInstance<Server> {
   app.addContentTypeParser('application/json', (_request, _payload, done) => done(null));
   const readBody = createBodyReader();
 
-  function answering(route: string, handler: Handler): (request: Call, reply: FastifyReply) => Promise<object> {
+  /** The trusted entries fail open, so the server applies `failurePolicy: Fail` to its own errors on a new Job. */
+  const mustRefuse = (route: string, { operation }: Review): boolean =>
+    gate.config().failurePolicy === 'Fail' && operation === 'CREATE' && (route === 'mutate' || route === 'validate');
+
+  function answering(route: string, handler: Handler): Answerer {
     const latency = metrics.admissionSeconds.labels(route);
     metrics.admissionErrors.inc({ route }, 0);
     return async (request, reply) => {
       const startedMs = performance.now();
-      const review = readReview(parseBody(await readBody(request.raw, reply.raw)));
+      const body = await readBody(request.raw, reply.raw);
+      const review = readReview(parseBody(body), body.length);
       // The API server says how long it will wait, as in `?timeout=10s`.
       const seconds = Math.min(Number.parseInt(request.query.timeout ?? '') || DEFAULT_TIMEOUT_SECONDS, 30);
       const budgetMs = seconds * 1000 * TIMEOUT_SHARE;
@@ -68,24 +74,41 @@ export function buildApp(deps: AppDeps): FastifyInstance<Server> {
         metrics.admissionErrors.inc({ route });
         const { namespace } = review;
         log.error({ route, namespace, cause: messageOf(error) }, 'no verdict: the failure policy decides');
-        throw new Error(UNDECIDED, { cause: error });
+        if (mustRefuse(route, review)) return reviewOf(review.uid, UNDECIDED);
+        throw new Error(UNDECIDED.message, { cause: error });
       } finally {
         latency.observe((performance.now() - startedMs) / 1000);
       }
     };
   }
 
-  for (const [route, handle] of Object.entries({ mutate, validate, audit })) {
-    const answer = answering(route, (review, deadlineMs) => handle(deps, review, deadlineMs));
-    app.post(`/${route}`, answer);
-  }
   const { cluster } = gate;
+  const verdicts = Object.entries({ mutate, validate, audit }).map(
+    ([route, handle]) => [route, answering(route, (review, deadlineMs) => handle(deps, review, deadlineMs))] as const,
+  );
   if (cluster) {
-    const answer = answering('trusted', (review, deadlineMs) => trusted(deps, cluster, review, deadlineMs));
-    app.post(`${TRUSTED_ROUTE}/:token`, (request: Call, reply) =>
-      cluster.isWebhookToken(request.params.token ?? '') ? answer(request, reply) : reply.callNotFound(),
+    const post = (route: string, answer: Answerer): unknown =>
+      app.post(`${TRUSTED_ROUTE}/:token${route}`, (request: Call, reply) =>
+        cluster.isWebhookToken(request.params.token ?? '') ? answer(request, reply) : reply.callNotFound(),
+      );
+    for (const [route, answer] of verdicts) post(`/${route}`, answer);
+    post(
+      '',
+      answering('trusted', (review, deadlineMs) => trusted(deps, cluster, review, deadlineMs)),
     );
-  }
+
+    const untrusted = (handle: typeof mutateUntrusted): Answerer =>
+      answering('untrusted', (review) => {
+        const { failurePolicy } = gate.config();
+        return Promise.resolve(handle({ failurePolicy, username: cluster.username, nowMs: gate.nowMs() }, review));
+      });
+    app.post('/mutate', untrusted(mutateUntrusted));
+    for (const path of ['/validate', '/audit'])
+      app.post(
+        path,
+        untrusted(() => ALLOW),
+      );
+  } else for (const [route, answer] of verdicts) app.post(`/${route}`, answer);
 
   app.setNotFoundHandler((_request, reply) =>
     reply.code(404).send({ message: 'not found. POST a review to /mutate or /validate' }),

@@ -2,17 +2,17 @@
 import { patchBetween } from '../rules/edits/json-patch.js';
 import { admittedJob, HOOK_ON_LIVE_JOB_WARNING } from '../rules/edits/on-create.js';
 import { isIgnored } from '../rules/job/job.js';
-import { REASON_ANNOTATION } from '../rules/job/names.js';
+import { IGNORE_LABEL, REASON_ANNOTATION } from '../rules/job/names.js';
 import { runsEveryTime } from '../rules/plan/defaults.js';
 import { isPastTtl } from '../rules/plan/expiry.js';
 import { isUntouched, whyLeftAlone, type Plan } from '../rules/plan/plan.js';
-import { hasRoomForMarks, isHeld } from '../rules/plan/stamp.js';
+import { hasRoomForMarks, isHeld, readStamp } from '../rules/plan/stamp.js';
 import { admit, admitByManifest, admitted } from '../rules/questions/admit.js';
 import { givesWayToDeploy } from '../rules/questions/finished-job.js';
 import { LOOP_WARNING } from '../rules/runs/job-run.js';
 import { requestOf } from '../rules/runs/tokens.js';
 import { say } from '../rules/verdict/say.js';
-import type { Duplicate } from '../rules/verdict/verdict.js';
+import type { Duplicate, Hold } from '../rules/verdict/verdict.js';
 import {
   isFromJobgate,
   planCreate,
@@ -25,6 +25,17 @@ import {
 import { ALLOW, type Answer } from './response.js';
 import type { CreateReview } from './review.js';
 
+const MAX_JOB_BYTES = 2 ** 20;
+const OR_IGNORE = `or label the Job ${IGNORE_LABEL}=true`;
+
+/** One jobgate serves every namespace, so no sender may fill its memory. */
+function limitPassedBy({ cluster }: Gate, { bytes, namespace }: CreateReview): string | undefined {
+  if (bytes > MAX_JOB_BYTES) return `the Job is larger than 1 MiB. Move its data to a ConfigMap, ${OR_IGNORE}`;
+  return cluster?.isLedgerOverfull(namespace)
+    ? `jobgate's history is full, and ${namespace} has more than its share of JobRuns. Delete its finished Jobs, raise the chart value history.total, ${OR_IGNORE}`
+    : undefined;
+}
+
 function warningsFor(plan: Plan, looping: boolean): string[] {
   const warnings = [...plan.warnings];
   if (!hasRoomForMarks(plan.sent) && !isUntouched(plan))
@@ -32,6 +43,20 @@ function warningsFor(plan: Plan, looping: boolean): string[] {
   if (looping) warnings.push(LOOP_WARNING);
   if (plan.origin.kind === 'argo-cd' && plan.settings['argo-hook'] !== 'none') warnings.push(HOOK_ON_LIVE_JOB_WARNING);
   return warnings;
+}
+
+/** Without a cluster, nothing would end a hold. */
+async function holdFromMemory(
+  gate: Gate,
+  { namespace, job }: CreateReview,
+  plan: Plan,
+  awaits: string | undefined,
+): Promise<{ hold?: Hold; looping?: boolean }> {
+  if (!gate.cluster) return {};
+  const { related, looping } = await gate.recall(namespace, plan);
+  const displacesKeptJob = gate.cluster.mayBeInTheWay(namespace, job.metadata.name ?? '');
+  const answer = admit(plan, { hasRelatedRun: related, displacesKeptJob, awaits });
+  return { hold: answer.outcome === 'hold' ? answer : undefined, looping };
 }
 
 export async function patchNewJob(deps: AdmissionDeps, review: CreateReview, deadlineMs: number): Promise<Answer> {
@@ -42,17 +67,19 @@ export async function patchNewJob(deps: AdmissionDeps, review: CreateReview, dea
   const settled = admitByManifest(plan);
   if (settled?.cause === 'BadSetting') return refuseSettings(tell, plan, settled.errors);
 
-  const cluster = settled ? undefined : gate.cluster;
-  const { related, looping } = cluster ? await gate.recall(namespace, plan) : { related: false, looping: false };
-  const displacesKeptJob = cluster?.mayBeInTheWay(namespace, job.metadata.name ?? '');
-  const answer = cluster && admit(plan, { hasRelatedRun: related, displacesKeptJob });
-  const hold = answer?.outcome === 'hold' ? answer : undefined;
+  const limit = !settled && limitPassedBy(gate, review);
+  if (limit) return { allowed: false, code: 403, message: `${limit}.` };
+  const awaits = isFromJobgate(gate, review) ? readStamp(job)?.awaits : undefined;
+  // Taking jobgate's marks off a Job that it leaves alone would end the hold.
+  if (settled && awaits) return ALLOW;
+
+  const { hold, looping = false } = settled ? {} : await holdFromMemory(gate, review, plan, awaits);
   if (!dryRun) await gate.cluster?.awaitQuota(namespace, job.metadata.name, deadlineMs);
   if (hold && !dryRun) gate.cluster?.expectHeldJob();
   const { argoCdLabelTracking } = gate.config();
   const patch = patchBetween(
     job,
-    admittedJob(job, plan, { argoCdLabelTracking, holdReason: hold && say(hold, plan), nowMs: gate.nowMs() }),
+    admittedJob(job, plan, { argoCdLabelTracking, holdReason: hold && say(hold, plan), nowMs: gate.nowMs(), awaits }),
   );
 
   tell(plan, settled ?? { outcome: 'patch', cause: 'Create', patched: patch.length > 0 });

@@ -42,6 +42,7 @@ export interface ClusterGate {
   expectPolicy(namespace: string): void;
   /** From memory. */
   policyCountIn(namespace: string): number;
+  isLedgerOverfull(namespace: string): boolean;
   hasSiblingPastGate(namespace: string, pod: Pod): boolean;
   withRevisionStem(namespace: string, plan: Plan, policies: readonly JobPolicy[]): Promise<Plan>;
   /** The Job's spec in the manifest that its deployer is applying, where the deployer keeps that. */

@@ -16,6 +16,7 @@ import {
   withImageChanges,
   withImmutablesOf,
 } from '../rules/edits/replacement.js';
+import { callerOf, heldFor } from '../rules/edits/unconfirmed.js';
 import { isIgnored, type Job, type StoredJob } from '../rules/job/job.js';
 import { outcomeOf } from '../rules/job/state.js';
 import { show } from '../rules/job/text.js';
@@ -112,15 +113,22 @@ async function runsInTheWay(
 
 /**
  * The API server retries an update whose object has gone from under it. A server-side apply then comes back as the
- * caller's own CREATE. Any other patch would find nothing, so the Job is created for it.
+ * caller's own CREATE. Any other patch would find nothing, so the Job is created for it, held until that retry.
  */
-async function commit(attempt: Attempt, { live, replacement }: Trial, message: string, runs: string[]): Promise<void> {
+async function commit(
+  attempt: Attempt,
+  { live, replacement, trial }: Trial,
+  message: string,
+  runs: string[],
+): Promise<void> {
   const { review, cluster, commitByMs, forSender } = attempt;
   if (Date.now() > commitByMs) throw new Error('too little of the timeout is left to replace the Job');
   await cluster.requestRerun(review.namespace, runs);
   await cluster.removeForReplacement(live, message);
   if (!forSender && isServerSideApply(review.old, review.job, review.fieldManager)) return;
-  const created = await cluster.createJob(replacement, { dryRun: false, fieldManager: managerOf(attempt) });
+  // A trial that was refused is an obstacle, so this one is a Job.
+  const held = heldFor(callerOf(review), replacement, trial as StoredJob);
+  const created = await cluster.createJob(held, { dryRun: false, fieldManager: managerOf(attempt) });
   if (forSender) await cluster.restoreOwners(created, live);
 }
 

@@ -3,12 +3,18 @@ import type { StringMap } from '../rules/job/job.js';
 import { clip } from '../rules/job/text.js';
 import { REVIEW_VERSION } from './review.js';
 
-/** An internal error is neither of these. It is an HTTP 500, which the API server hands to the failure policy. */
+const REASONS = { 400: 'BadRequest', 403: 'Forbidden', 500: 'InternalError' };
+
 export type Answer =
   | { allowed: true; patch?: PatchOperation[]; warnings?: string[]; audit?: StringMap }
-  | { allowed: false; code: 400 | 403; message: string };
+  | { allowed: false; code: keyof typeof REASONS; message: string };
 
 export const ALLOW: Answer = { allowed: true };
+export const UNDECIDED = {
+  allowed: false,
+  code: 500,
+  message: 'jobgate could not decide. Its log has the cause, and `jobgate doctor` the remedy',
+} as const;
 
 const MAX_WARNINGS = 10;
 /** The API server drops a warning with a control character, and cuts all of them short if together they are long. */
@@ -16,8 +22,11 @@ const MAX_WARNING_LENGTH = 1500;
 
 function responseOf(uid: string, answer: Answer): object {
   if (!answer.allowed) {
-    const reason = answer.code === 403 ? 'Forbidden' : 'BadRequest';
-    return { uid, allowed: false, status: { code: answer.code, reason, message: answer.message } };
+    return {
+      uid,
+      allowed: false,
+      status: { code: answer.code, reason: REASONS[answer.code], message: answer.message },
+    };
   }
   const { patch = [], warnings = [], audit } = answer;
   return {

@@ -17,6 +17,8 @@ interface Request {
   dryRun: boolean;
   user: UserInfo;
   fieldManager: string | undefined;
+  /** The size of the review. */
+  bytes: number;
 }
 
 export type CreateReview = Request & { operation: 'CREATE'; job: Job };
@@ -147,7 +149,7 @@ function newPodIn({ kind, operation, subResource, object }: Sent): Pod | undefin
   return isNewPod ? POD.safeParse(object).data : undefined;
 }
 
-function asReview(body: unknown): Review {
+function asReview(body: unknown, bytes: number): Review {
   const { data, error } = COMPILED_REVIEW.safeParse(body);
   if (error) throw new BadRequest(error.issues[0]?.message);
   const { request } = data;
@@ -165,6 +167,7 @@ function asReview(body: unknown): Review {
     operation: judged ? operation : subject === 'policy' ? 'POLICY' : pod ? 'POD' : 'OTHER',
     namespace: request.namespace || (job ?? old)?.metadata.namespace || 'default',
     dryRun,
+    bytes,
     user: request.userInfo,
     fieldManager: request.options?.fieldManager,
     job,
@@ -174,8 +177,8 @@ function asReview(body: unknown): Review {
   } as Review;
 }
 
-export function readReview(body: unknown): Review {
-  const review = asReview(body);
+export function readReview(body: unknown, bytes = 0): Review {
+  const review = asReview(body, bytes);
   const problem = review.operation === 'CREATE' && nameProblem(review.job);
   return problem ? { ...review, operation: 'INVALID', problem: problem.message } : review;
 }

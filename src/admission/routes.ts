@@ -1,14 +1,14 @@
-/** Which operation each route hands a review to. */
+/** Which operation each route hands a review to. With a cluster, only the API server knows the paths of these routes. */
 import { isIgnored } from '../rules/job/job.js';
 import { MAX_POLICIES } from '../rules/plan/policy.js';
 import { prepareForNewJob, patchNewJob, validateNewJob } from './create.js';
 import { noticeDeletion } from './delete.js';
-import { isFromJobgate, type AdmissionDeps, type ClusterGate } from './gate.js';
+import type { AdmissionDeps, ClusterGate } from './gate.js';
 import { gateNewPod } from './pod.js';
 import { replace } from './replace.js';
 import { ALLOW, type Answer } from './response.js';
-import type { Review } from './review.js';
-import { patchUpdate } from './update.js';
+import type { Review, UpdateReview } from './review.js';
+import { keptUpdate, patchUpdate } from './update.js';
 
 const refuse = (problem: string): Answer => ({ allowed: false, code: 400, message: `${problem}.` });
 
@@ -23,8 +23,9 @@ export async function mutate(deps: AdmissionDeps, review: Review, deadlineMs: nu
   if (review.operation === 'INVALID') return refuse(review.problem);
   if (review.operation === 'DELETE') return noticeDeletion(deps, review);
   if (review.operation === 'CREATE' && !isIgnored(review.job)) return patchNewJob(deps, review, deadlineMs);
-  if (review.operation === 'UPDATE' && !isIgnored(review.job) && !isFromJobgate(deps.gate, review))
-    return patchUpdate(deps, review);
+  // With a cluster, `mutateUntrusted` and `trusted` each do a half of this.
+  if (review.operation === 'UPDATE' && !isIgnored(review.job))
+    return (await patchUpdate(deps, review, keptUpdate(review, deps.gate.nowMs()))).answer;
   // Without a cluster, nothing would take the gate off again.
   return review.operation === 'POD' && deps.gate.cluster ? gateNewPod(deps.gate.cluster, review) : ALLOW;
 }
@@ -38,13 +39,31 @@ export async function validate(deps: AdmissionDeps, review: Review): Promise<Ans
   return review.operation === 'POLICY' && gate.cluster ? validatePolicy(gate.cluster, review) : ALLOW;
 }
 
-/** Whatever is written on a review's word happens here, on the path that only the API server knows. */
+async function update(
+  deps: AdmissionDeps,
+  cluster: ClusterGate,
+  review: UpdateReview,
+  deadlineMs: number,
+): Promise<Answer> {
+  const { answer: first, job } = await patchUpdate(deps, review, review.job);
+  if (!first.allowed) return first;
+  const second = await replace(deps, cluster, { ...review, job }, deadlineMs);
+  if (!second.allowed) return second;
+  const both = [first, second];
+  return {
+    allowed: true,
+    patch: both.flatMap(({ patch = [] }) => patch),
+    warnings: both.flatMap(({ warnings = [] }) => warnings),
+  };
+}
+
+/** The last of jobgate's mutating entries. It replaces a finished Job, or clears the way for a new one. */
 export async function trusted(
   deps: AdmissionDeps,
   cluster: ClusterGate,
   review: Review,
   deadlineMs: number,
 ): Promise<Answer> {
-  if (review.operation === 'UPDATE') return replace(deps, cluster, review, deadlineMs);
+  if (review.operation === 'UPDATE') return isIgnored(review.job) ? ALLOW : update(deps, cluster, review, deadlineMs);
   return review.operation === 'CREATE' && !review.dryRun ? prepareForNewJob(deps, cluster, review) : ALLOW;
 }

@@ -1,21 +1,35 @@
 import { patchBetween } from '../rules/edits/json-patch.js';
-import { planUpdate, updatedJob } from '../rules/edits/on-update.js';
+import { keptJob, planUpdate, withTtlHandled } from '../rules/edits/on-update.js';
+import { callerOf, confirmedBy } from '../rules/edits/unconfirmed.js';
+import type { Job } from '../rules/job/job.js';
 import { refuseSettings, reporter, type AdmissionDeps } from './gate.js';
 import type { Answer } from './response.js';
 import type { UpdateReview } from './review.js';
 
-/** An update keeps jobgate's marks, a hold and the fate of the TTL. */
-export async function patchUpdate(deps: AdmissionDeps, review: UpdateReview): Promise<Answer> {
+/** An update keeps jobgate's marks and a hold. That takes only the request. */
+export function keptUpdate(review: UpdateReview, nowMs: number): Job {
+  const { old, job, fieldManager } = review;
+  return confirmedBy(callerOf(review), old, keptJob(old, job, fieldManager), nowMs);
+}
+
+/** Applies the settings, which policies have a say in, to the result of `keptUpdate`. `job` is what the answer leaves. */
+export async function patchUpdate(
+  deps: AdmissionDeps,
+  review: UpdateReview,
+  kept: Job,
+): Promise<{ answer: Answer; job: Job }> {
   const { gate } = deps;
-  const { job, old, namespace, dryRun } = review;
+  const { old, namespace, dryRun } = review;
   const tell = reporter(deps, 'mutate', review);
-  const { before, marked, plan } = planUpdate(old, job, await gate.policies(namespace));
+  const { before, plan } = planUpdate(old, kept, await gate.policies(namespace));
   // A bad value that is already stored must not block the update that would, say, suspend the Job.
   const errors = plan.errors.filter((error) => !before.errors.includes(error));
-  if (errors.length > 0) return refuseSettings(tell, plan, errors);
+  if (errors.length > 0) return { answer: refuseSettings(tell, plan, errors), job: kept };
 
-  if (!dryRun) await gate.notice(namespace, job, 'UPDATE');
-  const patch = patchBetween(job, updatedJob(old, marked, plan, review.fieldManager));
+  if (!dryRun) await gate.notice(namespace, review.job, 'UPDATE');
+  const job = withTtlHandled(kept, plan.settings.ttl);
+  const patch = patchBetween(review.job, job);
   tell(plan, { outcome: 'patch', cause: 'Update', patched: patch.length > 0 });
-  return { allowed: true, patch, warnings: plan.warnings.filter((warning) => !before.warnings.includes(warning)) };
+  const warnings = plan.warnings.filter((warning) => !before.warnings.includes(warning));
+  return { answer: { allowed: true, patch, warnings }, job };
 }

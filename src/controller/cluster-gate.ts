@@ -1,4 +1,4 @@
-import { hash, timingSafeEqual } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
 import type { ClusterGate, Gate } from '../admission/gate.js';
 import { isAllowed } from '../cluster/client/access.js';
 import { findJob, refetchJob, restoreOwners } from '../cluster/client/jobs.js';
@@ -6,6 +6,7 @@ import { readMode, readPolicies } from '../cluster/client/namespaces.js';
 import { JOB_RUNS, JOBS } from '../cluster/client/resources.js';
 import { amend, relatedRuns } from '../cluster/ledger/ledger.js';
 import type { Observer } from '../cluster/observer.js';
+import { acceptedTokens } from '../cluster/self/keys.js';
 import type { OwnState } from '../cluster/self/own-state.js';
 import { deployerOf } from '../rules/deployers/deployers.js';
 import type { Job } from '../rules/job/job.js';
@@ -17,6 +18,7 @@ import { isUntouched, planStored } from '../rules/plan/plan.js';
 import { recordNameOf } from '../rules/plan/stamp.js';
 import { siblingKeyOf } from '../rules/pods/pod.js';
 import { decide } from '../rules/questions/decide.js';
+import { isOverfull } from '../rules/runs/ledger-limit.js';
 import { givesWayToRerun } from '../rules/runs/tokens.js';
 import { counted, rerunRequested } from '../rules/runs/transitions.js';
 import { messageOf } from '../runtime/errors.js';
@@ -64,12 +66,21 @@ export function createClusterGate(
   const cluster: ClusterGate = {
     username: own.username,
     isWebhookToken: (token) =>
-      timingSafeEqual(hash('sha256', token, 'buffer'), hash('sha256', own.keys().webhookToken, 'buffer')),
+      acceptedTokens(own.keys(), deps.nowMs()).some(
+        (one) => one.length === Buffer.byteLength(token) && timingSafeEqual(Buffer.from(one), Buffer.from(token)),
+      ),
     findJob: (namespace, name) => findJob(api, namespace, name),
     expectHeldJob: () => view.watches.jobs?.expectChange(),
     expectGatedPod: () => view.watches.pods?.expectChange(),
     hasSiblingPastGate: (namespace, pod) => view.pods.hasPastGate(siblingKeyOf(namespace, pod)),
     policyCountIn: (namespace) => view.policiesIn(namespace).length,
+    isLedgerOverfull(namespace) {
+      // Every new Job asks this, and a namespace within an equal share is never to blame.
+      const count = view.runs.countIn(namespace);
+      return (
+        count * view.optedInCount() > deps.config().historyTotal && isOverfull(count, view.runCounts(), deps.config())
+      );
+    },
     expectPolicy(namespace) {
       for (const [other, untilMs] of policyWrites) if (untilMs < deps.nowMs()) policyWrites.delete(other);
       policyWrites.set(namespace, deps.nowMs() + POLICY_IN_FLIGHT_MS);

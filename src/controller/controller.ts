@@ -130,7 +130,7 @@ export function createController(deps: ControllerDeps): Controller {
 
   async function resync(): Promise<Next> {
     for (const job of view.jobs.all()) if (isUntidy(deps, job) || recorder.isBehind(job)) look(job);
-    for (const namespace of view.runs.namespaces()) upkeep.surplusIn(namespace).forEach(addRun);
+    upkeep.surplus().forEach(addRun);
     for (const series of view.runs.allSeries()) {
       for (const run of series) if (upkeep.isDue(run)) addRun(run);
       upkeep.surplusOf(series).forEach(addRun);
@@ -171,9 +171,9 @@ export function createController(deps: ControllerDeps): Controller {
     onQuota: (namespace) => queues.evictions.add(namespace),
     onOptOut: (namespace) => leader.gaps.record(namespace),
     onSignal(resource, object) {
-      const namespace = object?.metadata.namespace;
+      const { namespace } = object.metadata;
       if (namespace !== undefined && !view.modeOf(namespace)) return;
-      const topic = object ? topics.changed(resource, object) : topics.any(resource);
+      const topic = topics.changed(resource, object);
       for (const queue of [queues.holds, queues.jobs, pods]) queue.wake(topic);
     },
     pods,

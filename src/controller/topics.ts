@@ -1,3 +1,4 @@
+import { ANY_NAME } from '../cluster/cache/signals.js';
 import type { View } from '../cluster/cache/view.js';
 import type { Resource } from '../cluster/client/api.js';
 import { CONTEXT_RESOURCES } from '../cluster/client/resources.js';
@@ -14,8 +15,6 @@ export const topics = {
   /** An EndpointSlice speaks for its Service. */
   changed: (resource: Resource, { metadata: { namespace, name = '', labels } }: KubeObject): string =>
     topics.object(resource, namespace, resource.kind === 'EndpointSlice' ? (labels?.[SERVICE_LABEL] ?? name) : name),
-  /** Any object of the kind. */
-  any: ({ root, plural }: Resource): string => `${root}/${plural}`,
   /** A Job of this name, or a run of that Job or of the series of that name. */
   job: (namespace: string, name: string): string => `job/${namespace}/${name}`,
   /** The owner of a pod, given as KIND/NAME, if it is of a kind that can be waited for. */
@@ -31,8 +30,8 @@ export const topics = {
 
 /** Has the kind watched, and returns the topics that tell of this object. */
 export function following(view: View, resource: Resource, namespace: string, name: string): string[] {
-  view.follow(resource);
-  return [topics.object(resource, namespace, name), topics.any(resource)];
+  view.follow(resource, namespace);
+  return [name, ANY_NAME].map((one) => topics.object(resource, namespace, one));
 }
 
 /** Watches wake whatever waits. This is in case one of them has failed to. */

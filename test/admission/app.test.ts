@@ -296,11 +296,13 @@ describe('bad input', () => {
     await post('/trusted/anything').send(review).expect(404);
   });
 
-  test('a body of 7 MiB works, brackets in its texts and all, and a larger one is refused by its length', async () => {
+  test('a body of 7 MiB is answered, brackets in its texts and all, and a larger one is refused by its length', async () => {
     const { post } = await start();
     const sized = (padding) => changed({ object: aJob({ container: { args: [`\\"${'['.repeat(padding)}`] } }) });
     const body = sized(7 * 2 ** 20 - sized(0).length);
-    expect((await post('/mutate').type('json').send(body).expect(200)).body.response.allowed).toBe(true);
+    expect((await post('/mutate').type('json').send(body).expect(200)).body.response.status.message).toContain(
+      'the Job is larger than 1 MiB',
+    );
     await post('/mutate')
       .type('json')
       .set('content-length', String(body.length + 1))

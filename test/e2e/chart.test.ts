@@ -4,6 +4,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { runProgram } from '../fixtures/run-program.js';
 import { CHART, eventually, job, JOBGATE_NAMESPACE, succeeded, toYaml, useTestbed } from './testbed/index.js';
+import { NAMESPACE_GRANT } from './testbed/jobgate.js';
 
 // No server runs before the last test, so whatever is refused or let through is the chart's own doing.
 const bed = useTestbed({ install: false, values: { uninstallHook: { enabled: false } } });
@@ -85,12 +86,18 @@ describe('rendering', () => {
   });
 
   test("values reach the server's configuration, and withdraw the rights that they make needless", async () => {
-    const objects = await render('global.a=b,history.maxAgeDays=0.5,rbac.readSecrets=false,replace.enabled=false');
+    const objects = await render(
+      'global.a=b,history.maxAgeDays=0.5,rbac.readSecrets=false,replace.enabled=false,' +
+        'rbac.manageBindings=false,rbac.recordNamespaces={flux-system}',
+    );
     const named = (kind, name) => objects.find((object) => object.kind === kind && object.metadata.name === name);
     expect(JSON.parse(named('ConfigMap', 'jobgate-config').data['config.json'])).toEqual({
       failurePolicy: 'Ignore',
       readSecrets: false,
       helmReleases: false,
+      manageBindings: false,
+      recordNamespaces: ['flux-system'],
+      historyTotal: 100_000,
       detectRepairs: true,
       replace: false,
       argoCdLabelTracking: false,
@@ -103,12 +110,28 @@ describe('rendering', () => {
       finishedJobMaxAgeDays: 30,
       finishedJobsPerNamespace: 100,
     });
-    const { rules } = named('ClusterRole', 'jobgate');
+    expect(named('ClusterRole', 'jobgate-helm-releases')).toBeUndefined();
+    const rules = ['jobgate', 'jobgate-namespace'].flatMap((name) => named('ClusterRole', name).rules);
+    expect(rules.flatMap(({ verbs }) => verbs)).not.toContain('bind');
     expect(rules.flatMap(({ resources }) => resources)).not.toContain('secrets');
     expect(rules.flatMap(({ verbs, resources }) => (verbs.includes('create') ? resources : []))).toEqual([
       'events',
       'jobruns',
     ]);
+  });
+
+  test.each([
+    ['replicaCount=2', '192'],
+    ['resources.limits.memory=1Gi', '512'],
+    ['resources.limits.memory=1.5Gi', '768'],
+    ['resources.limits.memory=500M', '238'],
+    ['resources.limits.memory=524288Ki', '256'],
+    ['resources.limits.memory=536870912', '256'],
+    ['resources.limits=null', undefined],
+  ])("with %s, the heap's cap in MiB is %s", async (set, mib) => {
+    const [{ env }] = (await render(set)).find(({ kind }) => kind === 'Deployment').spec.template.spec.containers;
+    const [, ofImage] = /^ENV NODE_OPTIONS=(.*)$/m.exec(readFileSync(join(CHART, '../../Dockerfile'), 'utf8'));
+    expect(env).toEqual(mib && [{ name: 'NODE_OPTIONS', value: `${ofImage} --max-old-space-size=${mib}` }]);
   });
 
   test('the API server accepts every built-in object, and both pods under the restricted standard', async () => {
@@ -133,8 +156,9 @@ describe('RBAC', () => {
   const own = (name) => ({ namespace: JOBGATE_NAMESPACE, name });
   const configurations = 'mutatingwebhookconfigurations.admissionregistration.k8s.io';
   test.each([
-    ['get', 'secrets', {}, true],
-    ['list', 'secrets', {}, true],
+    ['get', 'secrets', {}, false],
+    ['list', 'secrets', {}, false],
+    ['list', 'secrets', own(), false],
     ['watch', 'secrets', {}, false],
     ['create', 'secrets', {}, false],
     ['watch', 'secrets', own(), false],
@@ -165,13 +189,32 @@ describe('RBAC', () => {
   });
 });
 
+test('rbac.recordNamespaces opens the Secrets of those namespaces, and nothing else there', async () => {
+  const { name: namespace } = await bed.namespace({ mode: null });
+  const rights = () =>
+    Promise.all([
+      may(JOBGATE, 'list', 'secrets', { namespace }),
+      may(JOBGATE, 'create', 'jobs.batch', { namespace }),
+      may(JOBGATE, 'list', 'secrets'),
+    ]);
+  await bed.jobgate.upgrade({ rbac: { recordNamespaces: [namespace] } });
+  await expect.poll(rights).toEqual([true, false, false]);
+  await bed.jobgate.upgrade();
+  await expect.poll(rights).toEqual([false, false, false]);
+});
+
 describe('the confinement policy', () => {
   const CONFINED = 'jobgate may change Jobs and pods only in namespaces labelled jobgate.dev/mode=enforce';
   const asJobgate = { as: JOBGATE, dryRun: true };
   const idle = { spec: { parallelism: 0 } };
   const creation = (namespace) => outcome(bed.api.create(job({ name: 'new' }), { ...asJobgate, namespace }));
 
-  beforeAll(() => eventually(async () => (await creation('default')).includes(CONFINED)));
+  // The policy must hold where a binding has been left behind, so here the role is bound everywhere.
+  beforeAll(async () => {
+    await bed.api.create({ kind: 'ClusterRoleBinding', metadata: { name: 'everywhere' }, ...NAMESPACE_GRANT });
+    await eventually(async () => (await creation('default')).includes(CONFINED));
+    return () => bed.api.delete('ClusterRoleBinding', 'everywhere');
+  });
 
   test.each([
     ['enforce', 'allowed'],
@@ -284,7 +327,8 @@ test('with failurePolicy Fail and jobgate down, only what must wait for it is re
   };
   expect(await update({ labels: { a: 'b' } })).toContain('failed calling webhook "update.jobgate.dev"');
   expect(await ownedBy('Other')).toContain(REFUSED);
-  expect(await outcome(ns.createJob({}, { dryRun, as: JOBGATE }))).toContain(REFUSED);
+  await ns.create({ kind: 'RoleBinding', metadata: { name: 'jobgate-namespace' }, ...NAMESPACE_GRANT });
+  await expect.poll(() => outcome(ns.createJob({}, { dryRun, as: JOBGATE }))).toContain(REFUSED);
 
   await ns.delete('Job', 'dying');
   const ignore = { labels: { 'jobgate.dev/ignore': 'true' } };

@@ -437,11 +437,11 @@ describe('doctor and uninstall', () => {
     expect(await problems('-n', ns.name)).toEqual([unseen]);
 
     const { webhooks } = await bed.api.get(MUTATING, 'jobgate');
-    const { url } = webhooks[3].clientConfig;
+    const { url } = webhooks.at(-2).clientConfig;
     const { rules } = await bed.api.get('ClusterRole', 'jobgate');
     await bed.api.patch(MUTATING, 'jobgate', [
-      { op: 'add', path: '/webhooks/3/clientConfig/url', value: `${url}0` },
-      { op: 'remove', path: '/webhooks/4' },
+      { op: 'add', path: `/webhooks/${webhooks.length - 2}/clientConfig/url`, value: `${url}0` },
+      { op: 'remove', path: `/webhooks/${webhooks.length - 1}` },
     ]);
     await bed.api.patch(VALIDATING, 'jobgate', [
       { op: 'remove', path: '/webhooks/0/clientConfig/caBundle' },

@@ -231,11 +231,19 @@ test('a chart upgrade under load keeps the keys, the holds and the trusted entry
   await underLoad(() => bed.jobgate.upgrade({ failurePolicy: 'Fail', webhook: { timeoutSeconds: 20 } }));
   const matchConditions = [expect.objectContaining({ name: 'not-from-a-cronjob' })];
   await expect.poll(entries).toEqual([
-    { ...before[0], timeoutSeconds: 20, failurePolicy: 'Fail', matchConditions },
-    { ...before[1], timeoutSeconds: 20, failurePolicy: 'Fail' },
-    { ...before[2], name: 'pods.jobgate.dev', timeoutSeconds: 3, failurePolicy: 'Ignore' },
-    { ...before[3], timeoutSeconds: 20, failurePolicy: 'Ignore' },
-    { ...before[4], timeoutSeconds: 20, failurePolicy: 'Ignore', matchConditions },
+    { ...before[0], name: 'trusted-mutate.jobgate.dev', timeoutSeconds: 20, failurePolicy: 'Ignore', matchConditions },
+    {
+      ...before[1],
+      timeoutSeconds: 20,
+      failurePolicy: 'Fail',
+      matchConditions,
+      objectSelector: before[0].objectSelector,
+    },
+    { ...before[2], timeoutSeconds: 20, failurePolicy: 'Fail' },
+    { ...before[3], name: 'pods.jobgate.dev', timeoutSeconds: 3, failurePolicy: 'Ignore' },
+    { ...before[4], name: 'trusted-pods.jobgate.dev', timeoutSeconds: 3, failurePolicy: 'Ignore' },
+    { ...before[5], timeoutSeconds: 20, failurePolicy: 'Ignore' },
+    { ...before[6], timeoutSeconds: 20, failurePolicy: 'Ignore', matchConditions },
   ]);
   await ns.runJob({ name: 'database', image: 'database:1' });
   await nothingStuck(ns);

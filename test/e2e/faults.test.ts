@@ -199,7 +199,7 @@ describe.each(['Ignore', 'Fail'])('with failurePolicy %s', (failurePolicy) => {
     lift();
 
     if (fails) {
-      expect(answer.message).toContain('failed calling webhook "validate.jobgate.dev"');
+      expect(answer.message).toContain('"trusted-validate.jobgate.dev" denied the request: jobgate could not decide');
       expect(answer.message).not.toMatch(/deadline|timeout/i);
     } else expect(answer.kind).toBe('Job');
     expect(await bed.jobgate.logged({ namespace: ns.name, route: 'validate' })).toMatchObject([{ cause }]);

@@ -116,7 +116,7 @@ test("as the chart's pod, runs a Job once and rejects its duplicate", async ({ o
   await ns.deleteJob('migrate');
   await expect(ns.createJob()).rejects.toMatchObject({
     status: 403,
-    message: expect.stringContaining('admission webhook "validate.jobgate.dev" denied the request'),
+    message: expect.stringContaining('admission webhook "trusted-validate.jobgate.dev" denied the request'),
   });
   expect(await ns.podCount()).toBe(1);
   expect(await jobgate('runs', '-n', ns.name)).toMatch(/^migrate /m);

@@ -395,10 +395,10 @@ describe.concurrent('audit mode', () => {
     expect(warningsOf(second)[0]).toBe(`jobgate: audit: ${message}`);
     await hasEvent(ns, 'again', 'WouldReject', `audit: ${message}`);
     expect(creationsIn(ns).find(({ objectRef }) => objectRef.name === 'again').annotations).toMatchObject({
-      'audit.jobgate.dev/verdict': 'reject',
-      'audit.jobgate.dev/message': message,
-      'audit.jobgate.dev/version-hash': spec.versionHash,
-      'audit.jobgate.dev/patch': expect.stringContaining('remove /spec/ttlSecondsAfterFinished'),
+      'trusted-audit.jobgate.dev/verdict': 'reject',
+      'trusted-audit.jobgate.dev/message': message,
+      'trusted-audit.jobgate.dev/version-hash': spec.versionHash,
+      'trusted-audit.jobgate.dev/patch': expect.stringContaining('remove /spec/ttlSecondsAfterFinished'),
     });
     expect(await bed.jobgate.replicas[0].metrics()).toMatch(
       /^jobgate_verdicts_total\{mode="audit",verdict="reject",reason="Duplicate"\} [1-9]/m,
@@ -523,6 +523,11 @@ test('a stale cache of policies causes neither a rejection nor a skip', async ()
   const { webhooks } = await bed.api.get('ValidatingWebhookConfiguration', 'jobgate');
   const path = `/webhooks/${webhooks.findIndex(({ name }) => name === 'policies.jobgate.dev')}`;
   await bed.api.patch('ValidatingWebhookConfiguration', 'jobgate', [{ op: 'remove', path }]);
+  await eventually(async () =>
+    expect(JSON.stringify((await bed.api.get('ValidatingWebhookConfiguration', 'jobgate')).webhooks)).not.toContain(
+      'jobpolicies',
+    ),
+  );
   const ns = await bed.namespace();
   await runSlowly(ns, {});
   const watches = () => proxy.calls.filter(({ resource, isWatch }) => isWatch && resource === 'jobpolicies').length;

@@ -209,15 +209,15 @@ describe.concurrent('wait-for', () => {
 });
 
 test('doctor checks the rights that waitFor.resources asks for', async () => {
-  const { rules } = await bed.api.get('ClusterRole', 'jobgate');
-  const kept = rules.filter(({ resources }) => !/widgets|endpointslices|storageclasses/.test(resources.join()));
-  await bed.api.patch('ClusterRole', 'jobgate', { rules: kept });
+  const { rules } = await bed.api.get('ClusterRole', 'jobgate-namespace');
+  const kept = rules.filter(({ resources }) => !/widgets|endpointslices/.test(resources.join()));
+  await bed.api.patch('ClusterRole', 'jobgate-namespace', { rules: kept });
   try {
     await eventually(async () =>
-      expect((await bed.cli(['doctor'])).stdout).toMatch(/may not list endpointslices.*storageclasses.*watch widgets/),
+      expect((await bed.cli(['doctor'])).stdout).toMatch(/may not list endpointslices.*watch widgets/),
     );
   } finally {
-    await bed.api.patch('ClusterRole', 'jobgate', { rules });
+    await bed.api.patch('ClusterRole', 'jobgate-namespace', { rules });
   }
 });
 

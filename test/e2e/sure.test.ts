@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { neededBy } from '../../src/commands/doctor/chart.js';
+import { grantedByBinding, grantedByChart } from '../../src/commands/doctor/rbac.js';
 import { DEFAULT_CONFIG } from '../../src/runtime/config.js';
 import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { account, deployment, podCounts, POST, reasonOf } from '../fixtures/shop-release.js';
@@ -188,18 +188,23 @@ describe.concurrent("Helm's record of a release", { timeout: 240_000 }, () => {
 
 test('doctor checks just the rights that the chart grants', async () => {
   const namespace = 'jobgate-system';
-  const granted = async (kind, home?) =>
-    (await bed.api.get(kind, 'jobgate', { namespace: home })).rules.flatMap(
+  const granted = async (kind, role, home?) =>
+    (await bed.api.get(kind, role, { namespace: home })).rules.flatMap(
       ({ apiGroups: [group], resources, verbs, resourceNames = [undefined] }) =>
         resources.flatMap((path) =>
           verbs.flatMap((verb) => resourceNames.map((name) => [group, path, verb, name, home].join())),
         ),
     );
-  const checked = neededBy(DEFAULT_CONFIG, namespace).map(
+  const checked = [...grantedByChart(DEFAULT_CONFIG, namespace), ...grantedByBinding(DEFAULT_CONFIG, 'shop')].map(
     ({ group, resource, subresource, verb, name, namespace: home }) =>
       [group, subresource ? `${resource}/${subresource}` : resource, verb, name, home].join(),
   );
-  expect(checked.sort()).toEqual([...(await granted('ClusterRole')), ...(await granted('Role', namespace))].sort());
+  const roles = [
+    granted('ClusterRole', 'jobgate'),
+    granted('Role', 'jobgate', namespace),
+    granted('ClusterRole', 'jobgate-namespace', 'shop'),
+  ];
+  expect(checked.sort()).toEqual((await Promise.all(roles)).flat().sort());
 });
 
 /** Once a dry run shows whether the webhook is called for the namespace. */

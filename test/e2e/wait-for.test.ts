@@ -213,7 +213,7 @@ test.concurrent('a malformed reference or duration is refused with the key, the 
   await expect(ns.createJob({ annotations: waitFor('crd/widgets', '5') })).rejects.toMatchObject({
     status: 400,
     message:
-      'admission webhook "mutate.jobgate.dev" denied the request: ' +
+      'admission webhook "trusted-mutate.jobgate.dev" denied the request: ' +
       'jobgate.dev/wait-for: "crd/widgets" is not valid. Use up to 32 of KIND/NAME, where KIND is ' +
       'crd, job, deployment, statefulset, daemonset, service, secret, configmap, pvc or PLURAL.GROUP, ' +
       'such as "statefulset/db, job/migrate@1.4.2, secret/db/password"; ' +
@@ -247,7 +247,7 @@ test.for(['Ignore', 'Fail'])(
     await eventually(async () => {
       const { webhooks } = await bed.api.get('MutatingWebhookConfiguration', 'jobgate');
       expect(webhooks.find(({ name }) => name === 'mutate.jobgate.dev').failurePolicy).toBe(policy);
-      expect(webhooks).toHaveLength(5);
+      expect(webhooks).toHaveLength(7);
     });
     const ns = await bed.namespace();
     await ns.createJob({ annotations: waitFor('job/db-init'), spec: { parallelism: 2, completions: 2 } });

@@ -34,6 +34,24 @@ system:serviceaccount:{{ .Release.Namespace }}:jobgate
 {{ list "kube-system" .Release.Namespace | uniq | toJson }}
 {{- end }}
 
+{{/* These two are empty for no. A value that an older release lacks counts as true, as under --reuse-values. */}}
+{{- define "jobgate.readsHelmReleases" -}}
+{{ if and .Values.rbac.readSecrets (ne (toString .Values.rbac.helmReleases) "false") }}true{{ end }}
+{{- end }}
+
+{{- define "jobgate.managesBindings" -}}
+{{ if ne (toString .Values.rbac.manageBindings) "false" }}true{{ end }}
+{{- end }}
+
+{{/* Half of the memory limit, in MiB. The rest is for Node itself, buffers and new objects. Empty with no limit. */}}
+{{- define "jobgate.heapMiB" -}}
+{{- with ((.Values.resources).limits).memory }}
+{{- $unit := regexFind "[kMGT]i?$|Ki$" (toString .) }}
+{{- $bytes := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- with divf (mulf (trimSuffix $unit (toString .)) (get $bytes $unit)) 2097152 | int }}{{ . }}{{ end }}
+{{- end }}
+{{- end }}
+
 {{/* Takes (list $ mode...). */}}
 {{- define "jobgate.namespaceSelector" -}}
 namespaceSelector:

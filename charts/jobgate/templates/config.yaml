@@ -1,10 +1,13 @@
 {{- $config := dict
   "failurePolicy" .Values.failurePolicy
   "readSecrets" .Values.rbac.readSecrets
-  "helmReleases" (and .Values.rbac.readSecrets (ne (toString .Values.rbac.helmReleases) "false"))
+  "helmReleases" (not (empty (include "jobgate.readsHelmReleases" .)))
+  "manageBindings" (not (empty (include "jobgate.managesBindings" .)))
+  "recordNamespaces" .Values.rbac.recordNamespaces
   "detectRepairs" (.Values.defaults).detectRepairs
   "argoCdNamespace" .Values.argoCd.namespace
   "historyPerNamespace" .Values.history.perNamespace
+  "historyTotal" .Values.history.total
   "terminationMessages" .Values.history.terminationMessages
   "waitForResources" (.Values.waitFor).resources
   "replace" .Values.replace.enabled

@@ -61,6 +61,12 @@ spec:
             - --tls-cert-file=/etc/jobgate/tls/tls.crt
             - --tls-key-file=/etc/jobgate/tls/tls.key
             {{- end }}
+          {{- with include "jobgate.heapMiB" . }}
+          env:
+            # This replaces the image's NODE_OPTIONS, so it repeats the first flag.
+            - name: NODE_OPTIONS
+              value: --max-semi-space-size=8 --max-old-space-size={{ . }}
+          {{- end }}
           ports:
             - name: webhook
               containerPort: 8443

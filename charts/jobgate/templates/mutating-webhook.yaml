@@ -1,18 +1,25 @@
-# The server adds trusted.jobgate.dev and trusted-create.jobgate.dev, whose secret path cannot be rendered.
+# These entries call paths that anyone can call, which answer from the request alone. The server adds a trusted copy of
+# each, whose path holds a secret and so cannot be rendered.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "jobgate.webhookMetadata" . | nindent 2 }}
 webhooks:
+  # Its trusted copy is called first, and always fails open. This one applies failurePolicy if the copy got no answer.
   - name: mutate.jobgate.dev
     failurePolicy: {{ .Values.failurePolicy }}
-    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    # While jobgate is down a sender waits for both, and the API server allows a request about 30 s.
+    timeoutSeconds: {{ min (eq .Values.failurePolicy "Fail" | ternary 30 3) .Values.webhook.timeoutSeconds }}
     # A later webhook may rewrite the pod template, which changes the version.
     reinvocationPolicy: IfNeeded
     {{- include "jobgate.webhookClient" (list . "/mutate") | nindent 4 }}
     {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
     {{- include "jobgate.jobRules" (list "CREATE") | nindent 4 }}
-    {{- if eq .Values.failurePolicy "Fail" }}
+    {{- if eq .Values.failurePolicy "Ignore" }}
+        # Spares the second call for a Job that the trusted copy has labelled.
+        - key: jobgate.dev/version-hash
+          operator: DoesNotExist
+    {{- else }}
     # The server leaves a CronJob's Jobs alone anyway, and a condition makes the API server convert every Job for CEL.
     # That is worth it only where they would otherwise be refused while jobgate is down.
     matchConditions:

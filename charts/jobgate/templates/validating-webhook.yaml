@@ -1,3 +1,4 @@
+# The server adds a trusted copy of each entry, as it does to the mutating configuration.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

@@ -95,6 +95,8 @@ export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): Ca
 
 export interface JobIndex {
   put(job: CachedJob): void;
+  /** Sets `object`. Those that were set longest ago are cleared, so that many large Jobs cannot fill the memory. */
+  keepObject(job: CachedJob, object: StoredJob): void;
   drop(uid: string): void;
   get(uid: string): CachedJob | undefined;
   /** The one that exists, of this name. */
@@ -104,13 +106,41 @@ export interface JobIndex {
   held(): Iterable<CachedJob>;
 }
 
+/** As JSON. The usual Job has 5 kB. */
+const MAX_OBJECT_BYTES = 8 * 2 ** 20;
+
 export function createJobIndex(): JobIndex {
   const byUid = new Map<string, CachedJob>();
   const held = new Map<string, CachedJob>();
   const uidsByName = new Map<string, string>();
   const byNamespace = new Map<string, Map<string, CachedJob>>();
+  const objectBytes = new Map<CachedJob, number>();
+  let totalBytes = 0;
+
+  function releaseObject(job: CachedJob | undefined): void {
+    if (!job) return;
+    totalBytes -= objectBytes.get(job) ?? 0;
+    objectBytes.delete(job);
+  }
+
+  function keepObject(job: CachedJob, object: StoredJob): void {
+    releaseObject(job);
+    job.object = object;
+    const bytes = JSON.stringify(object).length;
+    objectBytes.set(job, bytes);
+    totalBytes += bytes;
+    for (const oldest of objectBytes.keys()) {
+      if (totalBytes <= MAX_OBJECT_BYTES) return;
+      releaseObject(oldest);
+      oldest.object = undefined;
+    }
+  }
+
   return {
+    keepObject,
     put(job) {
+      releaseObject(byUid.get(job.uid));
+      if (job.object) keepObject(job, job.object);
       byUid.set(job.uid, job);
       if (!job.departed) uidsByName.set(`${job.namespace}/${job.name}`, job.uid);
       byNamespace.set(
@@ -121,6 +151,7 @@ export function createJobIndex(): JobIndex {
       else held.delete(job.uid);
     },
     drop(uid) {
+      releaseObject(byUid.get(uid));
       const { namespace = '', name } = byUid.get(uid) ?? {};
       if (uidsByName.get(`${namespace}/${name}`) === uid) uidsByName.delete(`${namespace}/${name}`);
       byUid.delete(uid);

@@ -25,8 +25,8 @@ export interface ViewListener {
   onNamespace(namespace: string): void;
   onOptOut(namespace: string): void;
   onQuota(namespace: string): void;
-  /** An object of a kind that `follow` was asked for has changed. Without one, any of them may have. */
-  onSignal(resource: Resource, object?: KubeObject): void;
+  /** An object of a kind that `follow` was asked for has changed. */
+  onSignal(resource: Resource, object: KubeObject): void;
   /** `isRelist`: the watch had lost its place, so Jobs may have come and gone unseen. */
   onJobsListed(isRelist: boolean): void;
   pods: PodListener;
@@ -41,12 +41,15 @@ export interface View {
   runs: RunIndex;
   pods: PodIndex;
   modeOf(namespace: string): Mode | undefined;
+  optedInCount(): number;
+  /** How many JobRuns each namespace has that has opted in. */
+  runCounts(): number[];
   policiesIn(namespace: string): readonly JobPolicy[];
   /** The tightest quota on the number of Jobs. */
   quotaIn(namespace: string): JobQuota | undefined;
   /** Whether `jobs` holds every Job of this opted-in namespace, up to the last event. */
   hasAllJobsOf(namespace: string): boolean;
-  follow(resource: Resource): void;
+  follow(resource: Resource, namespace: string): void;
   /** These take in what the API server has told this replica in other ways than by the watch. */
   learnOfJob(job: StoredJob): void;
   learnOfDeletion(job: StoredJob): void;
@@ -131,6 +134,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
       unloaded.add(namespace);
       loads.add(namespace);
     }
+    if (!after) signals.leave(namespace);
     if (!after) listener.onOptOut(namespace);
     if (!after)
       for (const job of [...jobs.inNamespace(namespace)])
@@ -181,13 +185,15 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     pods,
     watches,
     policiesIn,
-    follow: (resource) => signals.follow(resource),
+    follow: (resource, namespace) => modes.has(namespace) && signals.follow(resource, namespace),
     learnOfJob: (job) => jobs.get(job.metadata.uid) && feed.learn(job),
     learnOfDeletion: (job) => feed.onDeleted(job),
     learnOfRun: (run) => runInformer.learn(run),
     learnOfRunGone: ({ namespace, name }) => runStore.remove(`${namespace}/${name}`),
     quotaIn: (namespace) => quotas.tightestIn(namespace),
     modeOf: (namespace) => modes.get(namespace),
+    optedInCount: () => modes.size,
+    runCounts: () => [...modes.keys()].map((namespace) => runs.countIn(namespace)),
     hasAllJobsOf: (namespace) => modes.has(namespace) && !unloaded.has(namespace) && !feed.isListing(),
     start(newListener) {
       listener = newListener;

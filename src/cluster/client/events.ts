@@ -22,6 +22,7 @@ export const REASONS = {
   NoWitness: 'Warning',
   NoRecord: 'Warning',
   Unchecked: 'Warning',
+  Unconfirmed: 'Warning',
   DeployerLooping: 'Warning',
   WouldRun: 'Normal',
   WouldSkip: 'Normal',

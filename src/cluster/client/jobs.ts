@@ -1,8 +1,7 @@
-import { disownChange, ownsRestoredField, type JobChange } from '../../rules/edits/hold.js';
+import { disownChange, ownsRestoredField, parallelismAfterHold, type JobChange } from '../../rules/edits/hold.js';
 import { ownersRestored } from '../../rules/edits/owned-fields.js';
 import { controllerOf, type Job, type JobStatus, type KubeObject, type StoredJob } from '../../rules/job/job.js';
 import { isDecided } from '../../rules/job/state.js';
-import { heldParallelismOf } from '../../rules/plan/stamp.js';
 import { ApiError, find, hasStatus, onFresh, tolerating, visit, type KubeApi } from './api.js';
 import { JOBS, PODS } from './resources.js';
 
@@ -87,7 +86,7 @@ export async function endHold(
   let released = change ? await changeJob(api, job, change) : job;
   if (!released) return;
   onEnded?.();
-  const parallelism = heldParallelismOf(job) ?? released.spec.parallelism;
+  const parallelism = parallelismAfterHold(job) ?? released.spec.parallelism;
   if (change && parallelism !== released.spec.parallelism)
     released = await changeJob(api, released, { spec: { parallelism } });
   if (released && ownsRestoredField(released))

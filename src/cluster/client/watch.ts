@@ -27,7 +27,7 @@ export interface Watch {
 }
 
 /** The server ends each watch after `sessionSeconds`. One that outlives that by `graceMs` has stalled. */
-const DEFAULT_TIMING = { sessionSeconds: 20, graceMs: 3000, minBackoffMs: 100, maxBackoffMs: 3000 };
+export const DEFAULT_TIMING = { sessionSeconds: 20, graceMs: 3000, minBackoffMs: 100, maxBackoffMs: 3000 };
 
 interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';

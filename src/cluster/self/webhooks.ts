@@ -7,7 +7,7 @@ import { MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../client/resources.js';
 
 export const CONFIGURATION_RESOURCES = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS];
 
-/** The trusted entry's address holds a secret. */
+/** A trusted entry's address holds a secret. */
 export type Webhook = Raw<k8s.V1MutatingWebhook>;
 export type WebhookConfiguration = KubeObject & { webhooks?: Webhook[] };
 

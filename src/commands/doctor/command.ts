@@ -11,12 +11,13 @@ import {
 import { findOwnNamespace } from '../shared/installation.js';
 import { outputOption, printData, printTable, type Io } from '../shared/output.js';
 import { checkCertificates } from './certificates.js';
-import { checkCrds, checkPolicies, checkRbac } from './chart.js';
+import { checkCrds, checkPolicies } from './chart.js';
 import { failed, unchecked, type Diagnostic, type Finding, type Subject } from './check.js';
 import { checkJobPolicies } from './job-policies.js';
 import { checkAdmission, checkHolds } from './jobs.js';
 import { checkNamespaces } from './namespaces.js';
 import { checkPods } from './pods.js';
+import { checkRbac } from './rbac.js';
 import { checkWebhooks } from './webhooks.js';
 
 /** Causes come before their effects. Scripts read these names. */

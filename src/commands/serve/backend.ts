@@ -3,7 +3,7 @@ import type { Gate } from '../../admission/gate.js';
 import { hasStatus, type KubeApi } from '../../cluster/client/api.js';
 import type { Watch } from '../../cluster/client/watch.js';
 import { createMemoryLedger } from '../../cluster/ledger/memory-ledger.js';
-import { followOwnState, type OwnState } from '../../cluster/self/own-state.js';
+import { followOwnState } from '../../cluster/self/own-state.js';
 import { createLocalGate } from '../../controller/local-gate.js';
 import { messageOf, UserError } from '../../runtime/errors.js';
 import type { Logger } from '../../runtime/logger.js';
@@ -44,7 +44,7 @@ export function localBackend({ log }: Runtime): Backend {
 }
 
 /** An API server that is away is waited for. One that refuses will go on refusing. */
-async function awaitOwnState(api: KubeApi, namespace: string, log: Logger): Promise<OwnState> {
+async function awaitOwnState(api: KubeApi, namespace: string, log: Logger): ReturnType<typeof followOwnState> {
   function pauseMs(error: unknown): number | undefined {
     if (error instanceof UserError || hasStatus(error, 401, 403)) return undefined;
     log.warn({ cause: messageOf(error) }, 'waiting for the API server');
@@ -68,7 +68,7 @@ export async function clusterBackend(
   const own = await awaitOwnState(api, namespace, runtime.log);
   const { gate, controller, view, leader } = assembleReplica({
     ...runtime,
-    api,
+    api: own.api,
     own,
     ownNamespace: namespace,
     identity,

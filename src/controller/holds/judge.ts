@@ -6,6 +6,7 @@ import { readMode, readPolicies } from '../../cluster/client/namespaces.js';
 import type { JobObservation } from '../../cluster/observer.js';
 import { hasHoldMarks, owedLabelsChange, releaseChange } from '../../rules/edits/hold.js';
 import { isTtlWithheld } from '../../rules/edits/ttl.js';
+import { confirmByMs } from '../../rules/edits/unconfirmed.js';
 import { undoesWork } from '../../rules/job/hooks.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import { endingOf, isDecided, isPaused } from '../../rules/job/state.js';
@@ -21,6 +22,7 @@ import { finishRun, type Recorder } from '../records/recorder.js';
 import { reportFailure } from '../report.js';
 import { judgeBlind, type Failing } from './blind.js';
 import { claim, letGo, release, withoutRunning } from './carry-out.js';
+import { awaitConfirmation } from './unconfirmed.js';
 
 const SOON_MS = 100;
 /** How long to wait for the watch to bring the last state of a claimant that has vanished. */
@@ -151,19 +153,25 @@ export function createHolds(deps: ControllerDeps, recorder: Recorder): { reconci
       object ?? refetchJob(api, summary),
       object && view.modeOf(namespace) === 'enforce' ? 'enforce' : readMode(api, namespace, deps.ownNamespace),
     ]);
-    if (!job || job.metadata.deletionTimestamp) return DONE;
-    const owed = mode === 'enforce' && isPaused(asSent(job)) ? owedLabelsChange(job) : undefined;
+    return !job || job.metadata.deletionTimestamp ? DONE : advance(summary, job, mode === 'enforce');
+  }
+
+  async function advance(summary: CachedJob, job: StoredJob, enforced: boolean): Promise<Next> {
+    const { namespace } = summary;
+    const byMs = enforced && isHeld(job) ? confirmByMs(job) : undefined;
+    if (byMs !== undefined) return awaitConfirmation(deps, job, byMs);
+    const owed = enforced && isPaused(asSent(job)) ? owedLabelsChange(job) : undefined;
     if (owed) return changeJob(api, job, owed).then(() => DONE);
-    if (!isHeld(job) || isDecided(job)) return tidy(job, mode === 'enforce').then(() => DONE);
+    if (!isHeld(job) || isDecided(job)) return tidy(job, enforced).then(() => DONE);
 
     const plan = deps.observer.plan(job, view.policiesIn(namespace));
-    if (mode !== 'enforce' || whyLeftAlone(plan)) {
-      const because = mode === 'enforce' ? 'left-alone' : 'mode';
+    if (!enforced || whyLeftAlone(plan)) {
+      const because = enforced ? 'left-alone' : 'mode';
       return letGo(deps, job, plan, { outcome: 'run', cause: 'LeftEnforce', because }).then(() => DONE);
     }
     if (isPaused(plan.sent)) return DONE;
     const next = view.hasAllJobsOf(namespace) ? await judgeOrGiveUp(job, plan) : againIn(SOON_MS);
-    if (next.next === 'again-on-change') summary.object = job;
+    if (next.next === 'again-on-change') view.jobs.keepObject(summary, job);
     return next;
   }
 

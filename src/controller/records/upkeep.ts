@@ -6,6 +6,7 @@ import { amend } from '../../cluster/ledger/ledger.js';
 import { releaseOf } from '../../rules/runs/context.js';
 import { beyondHistory } from '../../rules/runs/history.js';
 import { lastUsedMs, type JobRun } from '../../rules/runs/job-run.js';
+import { limitPerNamespace } from '../../rules/runs/ledger-limit.js';
 import { abandoned, witnessed } from '../../rules/runs/transitions.js';
 import { againIn, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
@@ -19,8 +20,8 @@ export interface Upkeep {
   isDue(run: CachedRun): boolean;
   /** The runs of this series that are beyond the history limits. */
   surplusOf(series: readonly CachedRun[]): CachedRun[];
-  /** Those that are beyond the limit of the namespace as a whole. */
-  surplusIn(namespace: string): CachedRun[];
+  /** Those that are beyond their namespace's limit, or its share of the whole ledger's. */
+  surplus(): CachedRun[];
   reconcile(namespace: string, name: string): Promise<Next>;
 }
 
@@ -45,8 +46,8 @@ export function createUpkeep(deps: ControllerDeps): Upkeep {
   /** A run that is used again gets a new summary, and so leaves this set. */
   const overflow = new WeakSet<CachedRun>();
 
-  function surplusIn(namespace: string): CachedRun[] {
-    const excess = view.runs.countIn(namespace) - deps.config().historyPerNamespace;
+  function surplusIn(namespace: string, limit: number): CachedRun[] {
+    const excess = view.runs.countIn(namespace) - limit;
     if (excess <= 0 || !view.hasAllJobsOf(namespace)) return [];
     const oldest = notInUse([...view.runs.inNamespace(namespace)])
       .sort((a, b) => a.lastUsedMs - b.lastUsedMs)
@@ -83,7 +84,10 @@ export function createUpkeep(deps: ControllerDeps): Upkeep {
 
   return {
     isDue,
-    surplusIn,
+    surplus() {
+      const limit = limitPerNamespace(view.runCounts(), deps.config());
+      return view.runs.namespaces().flatMap((namespace) => surplusIn(namespace, limit));
+    },
     surplusOf: (series) => (series[0] && view.hasAllJobsOf(series[0].namespace) ? surplusOf(series) : []),
     async reconcile(namespace, name) {
       const summary = view.runs.get(namespace, name);

@@ -16,6 +16,7 @@ import { doesWork, endingOf, isDecided } from '../job/state.js';
 import { clip } from '../job/text.js';
 import { heldParallelismOf, isHeld, readStamp, recordMark, stampedOrigin } from '../plan/stamp.js';
 import { TTL, writesTemplate } from './owned-fields.js';
+import { confirmByMs, UNCONFIRMED_REASON } from './unconfirmed.js';
 
 const MAX_ANNOTATED_REASON = 2048;
 
@@ -46,10 +47,15 @@ export function reasonAnnotations(job: Job, reason: string, cause?: string): Rec
   };
 }
 
+/** A Job that jobgate created, and that its caller has not confirmed, starts no pod however its hold ends. */
+export const parallelismAfterHold = (job: Job): number | undefined =>
+  isHeld(job) && readStamp(job)?.awaits !== undefined ? 0 : heldParallelismOf(job);
+
 /** What the hold took from the spec. Scaling an Indexed Job needs both fields equal, so `parallelism` may follow later. */
 function restoredSpec(job: Job): JsonObject {
-  const completions = isHeld(job) && !isDecided(job) ? readStamp(job)?.completions : undefined;
-  return { completions, parallelism: completions ?? heldParallelismOf(job) };
+  const parallelism = parallelismAfterHold(job);
+  const completions = parallelism && !isDecided(job) ? readStamp(job)?.completions : undefined;
+  return { completions, parallelism: completions ?? parallelism };
 }
 
 /** Another program would take any mark that is left for drift. */
@@ -69,7 +75,8 @@ function withMarks(job: Job, labels: Marks, annotations: Marks): JobChange {
 export function releaseChange(job: Job, reason: string, cause?: string): JobChange {
   // With its parallelism back, a Job that met its deadline in the hold would be recorded as one that ran.
   const record = endingOf(job) || doesWork(job) ? {} : { [RECORD_ANNOTATION]: recordMark(job, '') };
-  return withMarks(job, {}, { ...reasonAnnotations(job, reason, cause), ...record });
+  const why = isHeld(job) && confirmByMs(job) !== undefined ? `not started: ${UNCONFIRMED_REASON}. Delete it` : reason;
+  return withMarks(job, {}, { ...reasonAnnotations(job, why, cause), ...record });
 }
 
 export interface Settlement {

@@ -31,6 +31,8 @@ export interface CreateOptions {
   argoCdLabelTracking: boolean;
   holdReason: string | undefined;
   nowMs?: number;
+  /** For a Job that jobgate creates: the caller whose update must confirm it. */
+  awaits?: string;
 }
 
 /**
@@ -72,14 +74,18 @@ function withPatches(job: Job, plan: Plan, stamp: Stamp, argoCdLabelTracking: bo
 }
 
 /** The Job as it is to be stored. Another program's Job carries marks only while it is held. */
-export function admittedJob(job: Job, plan: Plan, { argoCdLabelTracking, holdReason, nowMs }: CreateOptions): Job {
+export function admittedJob(
+  job: Job,
+  plan: Plan,
+  { argoCdLabelTracking, holdReason, nowMs, awaits }: CreateOptions,
+): Job {
   const { sent, origin } = plan;
   const isManaged = origin.kind === 'managed';
   // A negative parallelism is left for the API server to refuse.
   const holds = holdReason !== undefined && (sent.spec.parallelism ?? 1) >= 0;
   if (whyLeftAlone(plan) || (isManaged && !holds)) return sent;
 
-  const stamp: Stamp = { ...newStamp(origin), replaces: readStamp(job)?.replaces };
+  const stamp: Stamp = { ...newStamp(origin), replaces: readStamp(job)?.replaces, awaits };
   if (plan.settings.concurrency === 'queue') stamp.queuedAtMs = nowMs;
   const { metadata, spec } = isManaged ? sent : withPatches(job, plan, stamp, argoCdLabelTracking);
   const hold = holds && {

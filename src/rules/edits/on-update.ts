@@ -58,15 +58,13 @@ function withMarksKept(old: Job, sent: Job): Job {
 
 export interface UpdatePlans {
   before: Plan;
-  /** The update, with jobgate's marks kept. */
-  marked: Job;
   plan: Plan;
 }
 
 export function planUpdate(old: Job, sent: Job, policies: readonly JobPolicy[]): UpdatePlans {
   const before = planStored(old, policies);
   const marked = withMarksKept(old, sent);
-  return { before, marked, plan: planJob(marked, { policies, origin: stampedOrigin(marked) ?? before.origin }) };
+  return { before, plan: planJob(marked, { policies, origin: stampedOrigin(marked) ?? before.origin }) };
 }
 
 /**
@@ -107,31 +105,44 @@ function keepHold(old: Job, { spec, metadata }: Job, stamp: Stamp): void {
   spec.parallelism = 0;
 }
 
-/** Takes the `marked` and `plan` of `planUpdate`. Keeps the TTL off or guarded, and a hold in place. */
-export function updatedJob(old: Job, marked: Job, plan: Plan, manager?: string): Job {
+/** The update with jobgate's marks and any hold still in place. No policy bears on that. */
+export function keptJob(old: Job, sent: Job, manager?: string): Job {
+  const marked = withMarksKept(old, sent);
   const stamp: Stamp | undefined = readStamp(marked);
   if (!stamp) return marked;
-  if (!hasRoomForMarks(plan.sent)) return plan.sent;
+  if (!hasRoomForMarks(asSent(marked)) && stamp.awaits === undefined) return asSent(marked);
   // The API server gives a Job that has lost its last label those of its template, but jobgate's marks hide that.
   const hasLabels = (job: Job): boolean => Object.keys(asSent(job).metadata.labels ?? {}).length > 0;
   const owed = hasLabels(old) && !hasLabels(marked) ? missingGeneratedLabels(marked) : {};
   stamp.labels.push(...Object.keys(owed));
-  const labels = { ...without(marked.metadata.labels, [GUARD_LABEL]), ...owed };
-  const annotations = { ...marked.metadata.annotations, ...deployerOf(plan.origin).againstDrift?.(marked) };
+  const labels = { ...marked.metadata.labels, ...owed };
+  const annotations = { ...marked.metadata.annotations, ...deployerOf(originFrom(stamp)).againstDrift?.(marked) };
   const updated = {
     ...marked,
     metadata: { ...marked.metadata, labels, annotations },
     spec: specWithGenerated(old, marked),
   };
 
-  const ttlSeconds = updated.spec.ttlSecondsAfterFinished ?? -1;
-  const { ttl } = plan.settings;
-  if (ttlSeconds >= 0) {
-    stamp.ttlSeconds = ttl === 'remove' ? ttlSeconds : undefined;
-    if (ttl === 'remove') delete updated.spec.ttlSecondsAfterFinished;
-    if (ttl === 'guard') labels[GUARD_LABEL] = 'true';
-  } else if (isWholeManifest(old, marked, manager)) stamp.ttlSeconds = undefined;
+  if ((updated.spec.ttlSecondsAfterFinished ?? -1) >= 0 || isWholeManifest(old, marked, manager))
+    stamp.ttlSeconds = undefined;
   keepHold(old, updated, stamp);
   updated.metadata.annotations[STAMP_ANNOTATION] = JSON.stringify(stamp);
-  return withTtlDisowned(updated);
+  return updated;
+}
+
+/** Takes the result of `keptJob`, and keeps its TTL off or guarded. */
+export function withTtlHandled(kept: Job, ttl: Plan['settings']['ttl']): Job {
+  const stamp = readStamp(kept);
+  if (!stamp) return kept;
+  const labels = { ...without(kept.metadata.labels, [GUARD_LABEL]) };
+  const spec = { ...kept.spec };
+  if ((spec.ttlSecondsAfterFinished ?? -1) >= 0) {
+    if (ttl === 'guard') labels[GUARD_LABEL] = 'true';
+    if (ttl === 'remove') {
+      stamp.ttlSeconds = spec.ttlSecondsAfterFinished;
+      delete spec.ttlSecondsAfterFinished;
+    }
+  }
+  const annotations = { ...kept.metadata.annotations, [STAMP_ANNOTATION]: JSON.stringify(stamp) };
+  return withTtlDisowned({ ...kept, metadata: { ...kept.metadata, labels, annotations }, spec });
 }

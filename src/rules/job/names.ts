@@ -64,11 +64,6 @@ export const FIELD_MANAGER = 'jobgate';
 
 /** A cluster has one jobgate, so these names do not depend on the Helm release. */
 export const WEBHOOK_CONFIGURATION = 'jobgate';
-export const MUTATE_WEBHOOK = 'mutate.jobgate.dev';
-export const UPDATE_WEBHOOK = 'update.jobgate.dev';
-export const PODS_WEBHOOK = 'pods.jobgate.dev';
-export const TRUSTED_WEBHOOK = 'trusted.jobgate.dev';
-export const TRUSTED_CREATE_WEBHOOK = 'trusted-create.jobgate.dev';
 export const CONFIG_MAP = 'jobgate-config';
 export const CA_SECRET = 'jobgate-ca';
 export const KEYS_SECRET = 'jobgate-keys';

@@ -31,6 +31,8 @@ const STAMP = z.object({
   completions: z.int().nonnegative().optional(),
   /** The resource version of the Job that this one replaced. Empty if the update named none. */
   replaces: z.string().optional(),
+  /** For a Job that jobgate created: a digest of the caller whose update must confirm it before it may start. */
+  awaits: z.string().optional(),
   /** When a Job that queues was admitted. Creation times are too coarse to order by. */
   queuedAtMs: z.number().optional(),
   /** The cause of the last verdict that kept the Job held, or let it go unrecorded. */

@@ -10,10 +10,16 @@ export interface Surroundings {
   hasRelatedRun: boolean;
   /** A Job that is past its TTL has the new one's name. */
   displacesKeptJob?: boolean;
+  /** For a Job that jobgate creates: the caller whose update must confirm it. */
+  awaits?: string;
 }
 
-function purposeOfHold(plan: Plan, { hasRelatedRun, displacesKeptJob }: Surroundings): Hold['purpose'] | undefined {
+function purposeOfHold(
+  plan: Plan,
+  { hasRelatedRun, displacesKeptJob, awaits }: Surroundings,
+): Hold['purpose'] | undefined {
   const { settings, sources, sent } = plan;
+  if (awaits !== undefined) return 'confirm';
   if (settings['wait-for'].length > 0) return 'prerequisites';
   if (settings.concurrency === 'queue') return 'queue';
   if (settings.run === 'never') return 'pass';

@@ -37,6 +37,7 @@ const PURPOSES: Record<Hold['purpose'], string> = {
   claim: 'to claim its version',
   queue: 'to take its turn in the queue',
   'make-way': 'to take the name of a Job that is past its TTL',
+  confirm: 'until the update that asked for it is stored',
 };
 
 const LET_GO: Record<LetGo['because'], string> = {

@@ -52,7 +52,7 @@ export type Judgement =
 export type Hold = {
   outcome: 'hold';
   cause: 'Held';
-  purpose: 'prerequisites' | 'pass' | 'compare' | 'claim' | 'queue' | 'make-way';
+  purpose: 'prerequisites' | 'pass' | 'compare' | 'claim' | 'queue' | 'make-way' | 'confirm';
 };
 
 /** A Job that starts without having been judged. */

@@ -20,11 +20,15 @@ test('a kind is watched until nobody has asked for half an hour, and again when 
   const signals = createSignals({ api, log: console }, () => undefined);
   const openAfter = (minutes) => vi.advanceTimersByTimeAsync(minutes * MINUTE).then(() => open);
 
-  signals.follow(CONFIG_MAPS);
+  signals.follow(CONFIG_MAPS, 'shop');
   expect(await openAfter(20)).toBe(1);
-  signals.follow(CONFIG_MAPS);
+  signals.follow(CONFIG_MAPS, 'shop');
   expect([await openAfter(20), await openAfter(11)]).toEqual([1, 0]);
-  signals.follow(CONFIG_MAPS);
+  signals.follow(CONFIG_MAPS, 'shop');
+  expect(await openAfter(1)).toBe(1);
+  signals.follow(CONFIG_MAPS, 'shop-2');
+  expect(await openAfter(1)).toBe(2);
+  signals.leave('shop');
   expect(await openAfter(1)).toBe(1);
   signals.stop();
   expect(open).toBe(0);

@@ -13,6 +13,12 @@ import { succeeded, type Workspace } from './workspace.js';
 export const CHART = join(REPOSITORY, 'charts/jobgate');
 const PROBE_NAMESPACE = 'testbed-probe';
 
+/** The part of a binding that gives jobgate its rights in a namespace. */
+export const NAMESPACE_GRANT = {
+  roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'jobgate-namespace' },
+  subjects: [{ kind: 'ServiceAccount', name: 'jobgate', namespace: JOBGATE_NAMESPACE }],
+};
+
 export interface JobgateOptions extends ReplicaOptions {
   replicas?: number;
   values?: object;

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { patchBetween } from '../../../src/rules/edits/json-patch.js';
 import { admittedJob } from '../../../src/rules/edits/on-create.js';
-import { planUpdate, updatedJob } from '../../../src/rules/edits/on-update.js';
+import { keptJob, planUpdate, withTtlHandled } from '../../../src/rules/edits/on-update.js';
 import { planJob } from '../../../src/rules/plan/plan.js';
 import { admit } from '../../../src/rules/questions/admit.js';
 import { say } from '../../../src/rules/verdict/say.js';
@@ -14,8 +14,8 @@ const createPatch = (job, options = {}) =>
   patchBetween(job, admittedJob(job, plan(job), { argoCdLabelTracking: false, holdReason: undefined, ...options }));
 const create = (job, options) => patched(job, createPatch(job, options));
 function update(old, sent) {
-  const { marked, plan } = planUpdate(old, sent, []);
-  return patched(sent, patchBetween(sent, updatedJob(old, marked, plan)));
+  const { ttl } = planUpdate(old, sent, []).plan.settings;
+  return patched(sent, patchBetween(sent, withTtlHandled(keptJob(old, sent), ttl)));
 }
 const holdReason = fc.constantFrom(undefined, 'to test');
 
