@@ -9,6 +9,7 @@ import { duplicate } from './parts/duplicate.js';
 import { fleet } from './parts/fleet.js';
 import { memory } from './parts/memory.js';
 import { outsiders } from './parts/outsiders.js';
+import { releases } from './parts/releases.js';
 import { reviews } from './parts/reviews.js';
 import { scale } from './parts/scale.js';
 import { soak } from './parts/soak.js';
@@ -28,6 +29,7 @@ const PARTS: Record<PartName, (bench: Bench) => Promise<void>> = {
   duplicate,
   outsiders,
   memory,
+  releases,
   scale,
   fleet,
   soak,

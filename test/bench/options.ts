@@ -1,6 +1,16 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 
-const PARTS = ['reviews', 'creation', 'duplicate', 'outsiders', 'memory', 'scale', 'fleet', 'soak'] as const;
+const PARTS = [
+  'reviews',
+  'creation',
+  'duplicate',
+  'outsiders',
+  'memory',
+  'releases',
+  'scale',
+  'fleet',
+  'soak',
+] as const;
 export type PartName = (typeof PARTS)[number];
 
 export interface Options {

@@ -83,9 +83,11 @@ export async function startSite(workspace: Workspace) {
     },
 
     async target(route: 'mutate' | 'validate'): Promise<Target> {
+      // The first entry is a trusted one. The chart's own paths give no verdict.
       const { webhooks } = await bed.api.get('MutatingWebhookConfiguration', 'jobgate');
       const ca = Buffer.from(webhooks[0].clientConfig.caBundle, 'base64').toString();
-      return { pid: server.pid()!, port: server.port, path: `/${route}`, ca, review: reviews[route] };
+      const path = new URL(webhooks[0].clientConfig.url).pathname.replace(/mutate$/, route);
+      return { pid: server.pid()!, port: server.port, path, ca, review: reviews[route] };
     },
   };
 }
