@@ -27,7 +27,9 @@ test.each(readdirSync(join(import.meta.dirname, '../.github/workflows')))(
   '%s pins each action to a commit, and uses no stored secret',
   (file) => {
     const text = textOf(`.github/workflows/${file}`);
-    const actions = Object.values(parse(text).jobs).flatMap(({ steps = [] }) => steps.flatMap(({ uses }) => uses ?? []));
+    const actions = Object.values(parse(text).jobs).flatMap(({ steps = [] }) =>
+      steps.flatMap(({ uses }) => uses ?? []),
+    );
     expect(actions.length).toBeGreaterThan(0);
     expect(actions.filter((action) => !/@[0-9a-f]{40}$/.test(action))).toEqual([]);
     expect(text).not.toMatch(/secrets[.:[]/);
