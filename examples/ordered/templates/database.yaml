@@ -41,7 +41,9 @@ spec:
                 secretKeyRef: { name: db, key: PGPASSWORD }
           readinessProbe:
             exec:
-              command: [pg_isready, --host=127.0.0.1]
+              command: [pg_isready, --host=127.0.0.1, --username=postgres]
+            periodSeconds: 2
+            timeoutSeconds: 5
           volumeMounts:
             - { name: data, mountPath: /var/lib/postgresql/data, subPath: postgres }
   volumeClaimTemplates:
