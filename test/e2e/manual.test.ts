@@ -18,10 +18,10 @@ async function mustRun(command) {
 beforeAll(async () => {
   workspace = createWorkspace();
   temporary = workspace.directory('playground');
-  const { JOBGATE_BUILD, JOBGATE_FIRST_RELEASE, VITEST_POOL_ID } = process.env;
+  const { JOBGATE_BUILD, VITEST_POOL_ID } = process.env;
   playground = workspace.start('playground', process.execPath, ['test/playground/launch.js'], {
     cwd: REPOSITORY,
-    env: { JOBGATE_BUILD, JOBGATE_FIRST_RELEASE, VITEST_POOL_ID, TMPDIR: temporary },
+    env: { JOBGATE_BUILD, VITEST_POOL_ID, TMPDIR: temporary },
   });
   await playground.until(() => playground.output().includes('Press Ctrl-C'));
 

@@ -8,4 +8,5 @@ const vite = await createViteServer({
 });
 const { main } = await vite.ssrLoadModule('/test/playground/main.ts');
 await vite.close();
-process.exit(await main({ stay: !process.argv.includes('--exit') }));
+const has = (flag) => process.argv.includes(flag);
+process.exit(await main({ stay: !has('--exit'), containers: has('--containers') }));
