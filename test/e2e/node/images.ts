@@ -33,6 +33,9 @@ interface Image {
 /** A directory in which files lie at the paths that they have on this machine, where their programs look for them. */
 function createLayer(workspace: Workspace) {
   const root = workspace.directory('layer');
+  // In every layer, because one with a program from under /tmp would otherwise replace the mode.
+  fs.mkdirSync(join(root, 'tmp'));
+  fs.chmodSync(join(root, 'tmp'), 0o1777);
   const copy = (path: string) => fs.cpSync(path, join(root, path), { recursive: true, dereference: true });
   function link(path: string, target: string) {
     fs.mkdirSync(join(root, dirname(path)), { recursive: true });
@@ -60,8 +63,6 @@ async function baseLayer(workspace: Workspace) {
   const layer = createLayer(workspace);
   await layer.addPrograms(await locate(workspace, BASE_PROGRAMS));
   layer.link('/bin/sh', (await locate(workspace, 'dash'))[0]);
-  fs.mkdirSync(join(layer.root, 'tmp'));
-  fs.chmodSync(join(layer.root, 'tmp'), 0o1777);
   return layer.root;
 }
 
