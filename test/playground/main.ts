@@ -44,14 +44,16 @@ export async function main(options: Options) {
     process.on('uncaughtException', reject);
   });
   const workspace = createWorkspace();
+  let keepLogs = false;
   try {
     await Promise.race([interrupted, play(workspace, options)]);
     return 0;
   } catch (error) {
     console.error(`playground: ${(error as Error).message}`);
+    keepLogs = true;
     return 1;
   } finally {
-    await workspace.close();
-    console.log('\nThe cluster has stopped, and its files are gone.');
+    await workspace.close({ keepLogs });
+    console.log(`\nThe cluster has stopped, and its ${keepLogs ? `logs are in ${workspace.logs}` : 'files are gone'}.`);
   }
 }
