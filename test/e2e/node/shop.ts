@@ -33,10 +33,13 @@ async function observe(ns: NodeNamespace) {
 }
 
 export async function* playShop(ns: NodeNamespace): AsyncGenerator<Scene> {
-  const helm = (...args: string[]) =>
-    ns.helm4([...args, '--wait', '--wait-for-jobs', '--timeout=3m'], { timeoutMs: 200_000 });
-  const upgrade = (version: string) =>
-    helm('upgrade', '--install', 'shop', EXAMPLE, `--set-string=version=${version},ttlSeconds=${TTL_SECONDS}`);
+  const helm = (args: string[], timeout = '3m') =>
+    ns.helm4([...args, '--wait', '--wait-for-jobs', `--timeout=${timeout}`], { timeoutMs: 200_000 });
+  const upgrade = (version: string, timeout?: string) =>
+    helm(
+      ['upgrade', '--install', 'shop', EXAMPLE, `--set-string=version=${version},ttlSeconds=${TTL_SECONDS}`],
+      timeout,
+    );
   /** Without jobgate, the Job is gone from then on, and the next upgrade runs it again. */
   const ttlPassed = () =>
     eventually(async () => {
@@ -59,11 +62,12 @@ export async function* playShop(ns: NodeNamespace): AsyncGenerator<Scene> {
     const pod = (await ns.podsEver('migrate')).find(({ status }) => status.phase === 'Failed');
     return succeeded(await ns.kubectl(['logs', pod.metadata.name]));
   }, PATIENCE);
-  const [{ code }, error] = await Promise.all([upgrade('3.0'), failure]);
+  // Helm 4 waits for the gated app until its timeout, although the Job has failed.
+  const [{ code }, error] = await Promise.all([upgrade('3.0', '10s'), failure]);
   if (code === 0) throw new Error('Helm reported success, although the migration failed');
   yield { ...(await scene('3.0 fails')), error };
 
-  succeeded(await helm('rollback', 'shop', '3'));
+  succeeded(await helm(['rollback', 'shop', '3']));
   yield scene('roll back to 2.0');
 
   const lost = await ns.get('Pod', 'db-0');
