@@ -27,4 +27,5 @@ jobs:
           init-shell: none
       - name: Allow the user namespaces in which the end-to-end tests run
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      # The real node needs root.
+      - run: sudo env "PATH=$PATH" .ci/run

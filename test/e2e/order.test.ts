@@ -42,10 +42,14 @@ const told = (ns, name, message) =>
     expect((await ns.events(name)).map((event) => event.message)).toContainEqual(expect.stringContaining(message)),
   );
 
+/** The image's tag tells the version of a pod, and no failed Job goes while a test looks at it. */
+const valuesAt = (tag) => ({ version: tag, image: `example.test/shop:${tag}`, ttlSeconds: 3600 });
+const valuesFile = (tag) => bed.workspace.file('values.json', JSON.stringify(valuesAt(tag)));
+
 function underHelm(ns, helm) {
   const run = (...args) => ns[helm]([...args, '--wait'], { timeoutMs: 400_000 });
   const upgrade = (tag, timeout) =>
-    run('upgrade', '--install', 'shop', EXAMPLE, `--set-string=image.tag=${tag}`, `--timeout=${timeout}`);
+    run('upgrade', '--install', 'shop', EXAMPLE, `--values=${valuesFile(tag)}`, `--timeout=${timeout}`);
   return {
     deploy: async (tag) => void succeeded(await upgrade(tag, '6m')),
     deployInVain: async (tag) => expect((await upgrade(tag, '15s')).code).toBe(1),
@@ -54,15 +58,12 @@ function underHelm(ns, helm) {
 }
 
 function underArgoCd(ns) {
-  const paths = [
-    'Chart.yaml',
-    'values.yaml',
-    ...readdirSync(join(EXAMPLE, 'templates')).map((name) => `templates/${name}`),
-  ];
-  const filesAt = (tag) =>
-    Object.fromEntries(
-      paths.map((path) => [path, readFileSync(join(EXAMPLE, path), 'utf8').replace("tag: '1.0'", `tag: '${tag}'`)]),
-    );
+  const read = (path) => readFileSync(join(EXAMPLE, path), 'utf8');
+  const paths = ['Chart.yaml', ...readdirSync(join(EXAMPLE, 'templates')).map((name) => `templates/${name}`)];
+  const filesAt = (tag) => ({
+    ...Object.fromEntries(paths.map((path) => [path, read(path)])),
+    'values.yaml': { ...parse(read('values.yaml')), ...valuesAt(tag) },
+  });
   let app;
   async function sync(tag) {
     if (app) await app.commit(filesAt(tag));
