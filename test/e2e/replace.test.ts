@@ -105,7 +105,7 @@ describe.concurrent.each(HELMS)('replacement under %s', (helm) => {
       await deploy({ tag });
       await nothingStuck(ns);
     }
-    await run('rollback', '1', '--wait', '--wait-for-jobs');
+    await run('rollback', '1');
     await nothingStuck(ns);
     expect(await tagsRun()).toEqual(['1,2', '1,2', '1,2,1']);
     await deploy({ tag: 3 });
