@@ -28,14 +28,14 @@ export interface Placed {
 }
 
 export async function inNextRevision(
-  { observer, deps: { ledger, config } }: Reader,
+  { observer, deps }: Reader,
   namespace: string,
   written: Plan,
   policies: readonly JobPolicy[],
 ): Promise<Placed> {
-  const own = latestOf(await ledger.ofSeries(namespace, written.series));
+  const own = latestOf(await deps.ledger.ofSeries(namespace, written.series));
   const [, stem, suffix] = /^(.+)-([1-9]\d*)$/.exec(written.sent.metadata.name ?? '') ?? [];
-  const earlier = stem ? latestOf(await ledger.ofSeries(namespace, stem)) : undefined;
+  const earlier = stem ? latestOf(await deps.ledger.ofSeries(namespace, stem)) : undefined;
   const placed = inReleaseOf(own ?? earlier, written);
   const plan = observer.plan(placed.sent, policies, placed.origin);
   if (!stem) return { plan };
@@ -52,5 +52,7 @@ export async function inNextRevision(
   const isNumbered = isOutdated || Number(suffix) === head.number + 1;
   if (!isNumbered || !(await observer.helm.isRevisionNumber(fact.value, head.number))) return { plan };
   const next = { ...plan.sent, metadata: { ...plan.sent.metadata, name: `${stem}-${head.number + 1}` } };
-  return { plan: observer.plan(next, policies, { ...plan.origin, stem: config().detectRepairs ? stem : undefined }) };
+  return {
+    plan: observer.plan(next, policies, { ...plan.origin, stem: deps.config().detectRepairs ? stem : undefined }),
+  };
 }
