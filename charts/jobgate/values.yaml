@@ -56,6 +56,9 @@ finishedJobs:
   maxPerNamespace: 100
 
 waitFor:
+  # While jobgate is down, Fail refuses a Job that asks for a wait or a queue, and the pods of a revision that asks to
+  # wait and was not let through. Ignore starts them out of order.
+  failurePolicy: Fail
   # Custom resources that jobgate may read for wait-for, as PLURAL.GROUP, such as certificates.cert-manager.io.
   resources: []
 

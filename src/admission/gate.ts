@@ -3,7 +3,7 @@ import type { Job, JobSpec, StoredJob } from '../rules/job/job.js';
 import { planJob, type Plan } from '../rules/plan/plan.js';
 import type { JobPolicy } from '../rules/plan/policy.js';
 import { stampedOrigin } from '../rules/plan/stamp.js';
-import type { Pod } from '../rules/pods/pod.js';
+import type { Revision } from '../rules/pods/revision.js';
 import type { JobRun } from '../rules/runs/job-run.js';
 import { say } from '../rules/verdict/say.js';
 import { badSettings, type Judgement, type Verdict } from '../rules/verdict/verdict.js';
@@ -43,7 +43,9 @@ export interface ClusterGate {
   /** From memory. */
   policyCountIn(namespace: string): number;
   isLedgerOverfull(namespace: string): boolean;
-  hasSiblingPastGate(namespace: string, pod: Pod): boolean;
+  isLetThrough(namespace: string, revision: Revision): boolean;
+  /** The names of the failed Jobs of a release, such as `helm/shop`. */
+  failedJobsOf(namespace: string, release: string): string[];
   withRevisionStem(namespace: string, plan: Plan, policies: readonly JobPolicy[]): Promise<Plan>;
   /** The Job's spec in the manifest that its deployer is applying, where the deployer keeps that. */
   manifestSpecOf(namespace: string, plan: Plan): Promise<JobSpec | undefined>;

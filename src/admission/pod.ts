@@ -1,25 +1,26 @@
 /** Gates a new pod, from memory alone. Whether its prerequisites are ready is for the controller to find out. */
-import { POD_GATE, WAIT_LABEL } from '../rules/job/names.js';
+import { POD_GATE, REVISION_LABEL, WAIT_LABEL } from '../rules/job/names.js';
 import { gateIndexOf, podWaitsIn } from '../rules/pods/pod.js';
+import { revisionOf, templateDigestOf } from '../rules/pods/revision.js';
 import type { ClusterGate } from './gate.js';
-import { ALLOW, type Answer } from './response.js';
+import type { Answer } from './response.js';
 import type { PodReview } from './review.js';
 
-const GATES = '/spec/schedulingGates';
-const ALREADY_PLACED = `the label ${WAIT_LABEL} has no effect on a pod that sets nodeName. Use a nodeSelector instead`;
+const ALREADY_PLACED = `a pod that sets nodeName cannot wait, as the label ${WAIT_LABEL} asks. Use a nodeSelector instead`;
 
 export function gateNewPod(cluster: ClusterGate, { namespace, pod }: PodReview): Answer {
-  const { prerequisites, problem } = podWaitsIn(pod);
-  if (problem) return { allowed: true, warnings: [problem] };
-  if (prerequisites.length === 0) return ALLOW;
-  const index = gateIndexOf(pod);
-  // The API server refuses a pod that has both a node and a gate. Another webhook may have given it the node since.
-  if (pod.spec?.nodeName) {
-    const patch = index === undefined ? undefined : [{ op: 'remove' as const, path: `${GATES}/${index}` }];
-    return { allowed: true, warnings: [ALREADY_PLACED], patch };
-  }
-  if (index !== undefined || cluster.hasSiblingPastGate(namespace, pod)) return ALLOW;
+  const template = templateDigestOf(pod);
+  // The label also tells the policy jobgate-pods-while-down that jobgate has answered.
+  const label = { op: 'add', path: `/metadata/labels/${REVISION_LABEL.replace('/', '~1')}`, value: template } as const;
+  const { prerequisites, problem, isInvalid } = podWaitsIn(pod);
+  const admitted: Answer = { allowed: true, patch: [label], warnings: problem ? [problem] : undefined };
+  const revision = revisionOf(pod, template);
+  if (prerequisites.length === 0 && !isInvalid) return admitted;
+  if (revision && cluster.isLetThrough(namespace, revision)) return admitted;
+  // A controller shows nobody a warning, but it reports a refusal in its status and its Events.
+  if (isInvalid || pod.spec?.nodeName) return { allowed: false, code: 400, message: `${problem ?? ALREADY_PLACED}.` };
+  if (gateIndexOf(pod) !== undefined) return admitted;
   cluster.expectGatedPod();
   const value = [...(pod.spec?.schedulingGates ?? []), { name: POD_GATE }];
-  return { allowed: true, patch: [{ op: 'add', path: GATES, value }] };
+  return { allowed: true, patch: [label, { op: 'add', path: '/spec/schedulingGates', value }] };
 }

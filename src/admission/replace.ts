@@ -23,8 +23,10 @@ import { show } from '../rules/job/text.js';
 import { isPastTtl } from '../rules/plan/expiry.js';
 import { planJob, type Plan } from '../rules/plan/plan.js';
 import {
+  FAILED_BEFORE,
   givesWayToDeploy,
   isReplaceable,
+  runsAgainWithDeploy,
   updateAsksToRun,
   whyReplacedAfterTtl,
 } from '../rules/questions/finished-job.js';
@@ -195,14 +197,20 @@ function intentOf(
   plan: Plan,
   { fields, token }: Pick<Attempt, 'fields' | 'token'>,
   nowMs: number,
-): Record<'replaceable' | 'sentAgain' | 'wanted' | 'forSender', boolean> {
+): Record<'replaceable' | 'sentAgain' | 'retries' | 'wanted' | 'forSender', boolean> {
   const pastTtl = isPastTtl(review.old, nowMs);
   // Without jobgate, this request would have created the Job.
   const sentAgain = pastTtl && !review.dryRun && isFromSender(review, plan);
-  const sendsJob = sentAgain || asksForNewJob(review, plan, fields);
+  // Flux applies every Job as a dry run at each interval, and would take the difference for drift.
+  const retries =
+    !review.dryRun &&
+    runsAgainWithDeploy(review.old, plan) &&
+    isWholeManifest(review.old, review.job, review.fieldManager);
+  const sendsJob = sentAgain || retries || asksForNewJob(review, plan, fields);
   return {
     replaceable: isReplaceable(review.old, plan, nowMs),
     sentAgain,
+    retries,
     wanted: sendsJob || (token !== undefined && fields.length === 0),
     forSender: !sendsJob && !isManifestPut(review.job) && !isFromSender(review, plan),
   };
@@ -222,7 +230,12 @@ async function replaceIfNeeded(
   const fields = immutableChanges(old, job);
   if (origin.kind === 'managed') return ALLOW;
   const token = await newToken(cluster, review, before, plan);
-  const { replaceable, sentAgain, wanted, forSender } = intentOf(review, plan, { fields, token }, gate.nowMs());
+  const { replaceable, sentAgain, retries, wanted, forSender } = intentOf(
+    review,
+    plan,
+    { fields, token },
+    gate.nowMs(),
+  );
   if (!replaceable) return tokenWaits(token, `replace is false. Use jobgate rerun ${old.metadata.name}`);
   if (!wanted) return ALLOW;
 
@@ -244,7 +257,9 @@ async function replaceIfNeeded(
   };
   const verdictOnNewJob = async (): Promise<Judgement> => (await gate.confirm(namespace, plan, false)).verdict;
   const news =
-    token ?? (sentAgain ? await whyReplacedAfterTtl(old, { before, after: plan }, verdictOnNewJob) : undefined);
+    token ??
+    (retries ? FAILED_BEFORE : undefined) ??
+    (sentAgain ? await whyReplacedAfterTtl(old, { before, after: plan }, verdictOnNewJob) : undefined);
   if (fields.length === 0 && news === undefined && attempt.plan.hash === before.hash) return ALLOW;
 
   const trial = { live, ...(await tryVariants(attempt, fresh)) };

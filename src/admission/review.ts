@@ -24,7 +24,10 @@ interface Request {
 export type CreateReview = Request & { operation: 'CREATE'; job: Job };
 export type UpdateReview = Request & { operation: 'UPDATE'; job: Job; old: Job };
 export type PodReview = Request & { operation: 'POD'; pod: Pod };
+/** Helm is writing the first Secret of a new revision of this release. */
+export type ReleaseReview = Request & { operation: 'RELEASE'; release: string };
 export type Review =
+  | ReleaseReview
   | CreateReview
   | PodReview
   | UpdateReview
@@ -117,14 +120,14 @@ const OWNER = z.object({
   uid: z.string(),
   controller: z.boolean().optional(),
 });
-/** All that is read of a pod. One of another shape is let through. */
+const NAMED = z.array(z.looseObject({ name: z.string() })).optional();
+/** One of another shape is not judged. */
 const POD = z.object({
-  metadata: z.object({ labels: STRINGS, annotations: STRINGS, ownerReferences: z.array(OWNER).optional() }),
-  spec: z.object({
-    nodeName: z.string().optional(),
-    schedulingGates: z.array(z.looseObject({ name: z.string() })).optional(),
-  }),
+  metadata: z.looseObject({ labels: STRINGS, annotations: STRINGS, ownerReferences: z.array(OWNER).optional() }),
+  spec: z.looseObject({ nodeName: z.string().optional(), schedulingGates: NAMED, containers: NAMED, volumes: NAMED }),
 });
+/** All that is read of a release Secret. */
+const RELEASE = z.object({ metadata: z.object({ labels: z.object({ owner: z.literal('helm'), name: z.string() }) }) });
 
 type Sent = z.infer<typeof REQUEST>;
 
@@ -149,6 +152,17 @@ function newPodIn({ kind, operation, subResource, object }: Sent): Pod | undefin
   return isNewPod ? POD.safeParse(object).data : undefined;
 }
 
+function newReleaseIn({ kind, operation, object }: Sent): string | undefined {
+  const isStorage = (kind?.kind === 'Secret' || kind?.kind === 'ConfigMap') && operation === 'CREATE';
+  const name = isStorage ? RELEASE.safeParse(object).data?.metadata.labels.name : undefined;
+  return name && `helm/${name}`;
+}
+
+function unjudgedOperation(subject: string, pod: Pod | undefined, release: string | undefined): Review['operation'] {
+  if (subject === 'policy') return 'POLICY';
+  return pod ? 'POD' : release ? 'RELEASE' : 'OTHER';
+}
+
 function asReview(body: unknown, bytes: number): Review {
   const { data, error } = COMPILED_REVIEW.safeParse(body);
   if (error) throw new BadRequest(error.issues[0]?.message);
@@ -161,10 +175,10 @@ function asReview(body: unknown, bytes: number): Review {
   }
   const job = judged && operation !== 'DELETE' ? jobAt(request, 'object') : undefined;
   const old = judged && operation !== 'CREATE' ? jobAt(request, 'oldObject') : undefined;
-  const pod = newPodIn(request);
+  const [pod, release] = [newPodIn(request), newReleaseIn(request)];
   return {
     uid,
-    operation: judged ? operation : subject === 'policy' ? 'POLICY' : pod ? 'POD' : 'OTHER',
+    operation: judged ? operation : unjudgedOperation(subject, pod, release),
     namespace: request.namespace || (job ?? old)?.metadata.namespace || 'default',
     dryRun,
     bytes,
@@ -173,6 +187,7 @@ function asReview(body: unknown, bytes: number): Review {
     job,
     old,
     pod,
+    release,
     creates: operation === 'CREATE',
   } as Review;
 }

@@ -5,6 +5,7 @@ import { prepareForNewJob, patchNewJob, validateNewJob } from './create.js';
 import { noticeDeletion } from './delete.js';
 import type { AdmissionDeps, ClusterGate } from './gate.js';
 import { gateNewPod } from './pod.js';
+import { prepareForRelease } from './release.js';
 import { replace } from './replace.js';
 import { ALLOW, type Answer } from './response.js';
 import type { Review, UpdateReview } from './review.js';
@@ -36,6 +37,7 @@ export async function validate(deps: AdmissionDeps, review: Review): Promise<Ans
   if (review.operation === 'DELETE') return noticeDeletion(deps, review);
   if (review.operation === 'CREATE' && !isIgnored(review.job)) return validateNewJob(deps, review);
   if (review.operation === 'UPDATE' && !review.dryRun) await gate.notice(review.namespace, review.job, 'UPDATE');
+  if (review.operation === 'RELEASE' && gate.cluster) return prepareForRelease(gate, gate.cluster, review);
   return review.operation === 'POLICY' && gate.cluster ? validatePolicy(gate.cluster, review) : ALLOW;
 }
 

@@ -11,7 +11,9 @@ import { planJob, planStored, type Plan } from '../rules/plan/plan.js';
 import type { JobPolicy } from '../rules/plan/policy.js';
 import { objectOf, partsOfName, type Prerequisite } from '../rules/plan/setting-values.js';
 import { asSent, isHeld } from '../rules/plan/stamp.js';
+import type { WaitingPod } from '../rules/pods/pod.js';
 import { twinsOf } from '../rules/questions/duplicate.js';
+import { runsAgainAfterTtl } from '../rules/questions/finished-job.js';
 import type { JobIdentity, JobRun } from '../rules/runs/job-run.js';
 import { digestParts } from '../rules/runs/parts.js';
 import { requestOf } from '../rules/runs/tokens.js';
@@ -25,7 +27,7 @@ import { createHelmFinder, type HelmFinder } from './deployers/helm.js';
 import { readDatabases } from './facts/databases.js';
 import { readIdentities } from './facts/identities.js';
 import { readInputs } from './facts/inputs.js';
-import { readMissing, type WaitQuery } from './facts/prerequisites.js';
+import { readMissing, type WaitDeps, type WaitQuery } from './facts/prerequisites.js';
 import { relatedRuns } from './ledger/ledger.js';
 
 export interface ObserverDeps extends ReaderDeps {
@@ -69,8 +71,7 @@ export interface Observer {
   nothing(): JobObservation;
   inputs(namespace: string, plan: Plan): Promise<FactValues['inputs']>;
   missing(query: WaitQuery): Promise<Missing[]>;
-  /** The same for a pod of this workload, which is given as KIND/NAME. */
-  missingForPod(query: WaitQuery, workload: string): Promise<Missing[]>;
+  missingForPod(query: WaitQuery & { pod: WaitingPod }): Promise<Missing[]>;
   helm: HelmFinder;
 }
 
@@ -121,6 +122,15 @@ export function createObserver(deps: ObserverDeps): Observer {
   const plan: Observer['plan'] = (job, policies, origin) =>
     origin ? planJob(job, { policies, origin, cluster: deps.config() }) : planStored(job, policies, deps.config());
 
+  const waitDeps: WaitDeps = {
+    ...deps,
+    finderOf,
+    async runsAgain(kept, policies) {
+      const of = plan(kept, policies);
+      return runsAgainAfterTtl(kept, of, await job(kept.metadata.namespace, of, { policies, waits: 'not' }));
+    },
+  };
+
   const nothing = (): JobObservation => ({
     nowMs: api.nowMs(),
     detectRepairs: deps.config().detectRepairs,
@@ -140,7 +150,7 @@ export function createObserver(deps: ObserverDeps): Observer {
   async function waitingOf(namespace: string, of: Plan, { policies, waits }: JobQuery): Promise<JobObservation> {
     if (waits === 'not') return nothing();
     const { sent, settings } = of;
-    const missing = await readMissing(deps, finderOf, {
+    const missing = await readMissing(waitDeps, {
       namespace,
       prerequisites: settings['wait-for'],
       policies,
@@ -200,16 +210,16 @@ export function createObserver(deps: ObserverDeps): Observer {
     nothing,
     helm,
     inputs: (namespace, of) => readInputs(deps, namespace, of),
-    missing: (query) => readMissing(deps, finderOf, query),
-    async missingForPod(query, workload) {
-      const [kind, name = ''] = workload.split('/');
+    missing: (query) => readMissing(waitDeps, query),
+    async missingForPod(query) {
+      const [kind, name = ''] = query.pod.workload.split('/');
       const isJob = ({ kind: awaited }: Prerequisite): boolean => awaited === 'job';
       const owner =
         kind === 'job' && query.prerequisites.some(isJob) ? await findJob(api, query.namespace, name) : undefined;
       const series = owner && plan(owner, query.policies).series;
       // A chart may give all of its pods one annotation, also those of the Job that the rest wait for.
       const prerequisites = query.prerequisites.filter((one) => !isJob(one) || partsOfName(one)[0] !== series);
-      return readMissing(deps, finderOf, { ...query, prerequisites });
+      return readMissing(waitDeps, { ...query, prerequisites });
     },
     async withRevisionStem(namespace, of, policies, moment) {
       const { sent, origin, sources } = of;

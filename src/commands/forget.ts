@@ -53,13 +53,6 @@ function notesOnRunning(runs: JobRun[]): string[] {
     );
 }
 
-function notesOnPods(runs: JobRun[]): string[] {
-  const names = new Set(runs.filter(({ spec }) => spec.awaitedByPods).map(({ spec }) => spec.job.name));
-  return [...names].map(
-    (name) => `pods wait for Job ${name}. Once that Job is gone, new pods stay gated until it has run again`,
-  );
-}
-
 /** Forgetting starts nothing. */
 function whatStartsIt({ metadata: { namespace }, spec }: JobRun, job: StoredJob | undefined): string {
   const { name } = spec.job;
@@ -136,7 +129,7 @@ async function forget(cluster: Cluster, series: string | undefined, options: For
   if (options.output) await printData(io, options.output, { items: runs.map(summaryOf) });
   await printLines(
     io.stderr,
-    [...notesOnRunning(runs), ...notes, ...notesOnPods(runs)].map((note) => `note: ${note}`),
+    [...notesOnRunning(runs), ...notes].map((note) => `note: ${note}`),
   );
 }
 

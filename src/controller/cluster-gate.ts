@@ -16,8 +16,8 @@ import { runsEveryTime } from '../rules/plan/defaults.js';
 import { isDueForTtlController, isPastTtl } from '../rules/plan/expiry.js';
 import { isUntouched, planStored } from '../rules/plan/plan.js';
 import { recordNameOf } from '../rules/plan/stamp.js';
-import { siblingKeyOf } from '../rules/pods/pod.js';
 import { decide } from '../rules/questions/decide.js';
+import { isAmong } from '../rules/questions/let-through.js';
 import { isOverfull } from '../rules/runs/ledger-limit.js';
 import { givesWayToRerun } from '../rules/runs/tokens.js';
 import { counted, rerunRequested } from '../rules/runs/transitions.js';
@@ -72,7 +72,13 @@ export function createClusterGate(
     findJob: (namespace, name) => findJob(api, namespace, name),
     expectHeldJob: () => view.watches.jobs?.expectChange(),
     expectGatedPod: () => view.watches.pods?.expectChange(),
-    hasSiblingPastGate: (namespace, pod) => view.pods.hasPastGate(siblingKeyOf(namespace, pod)),
+    isLetThrough: (namespace, revision) =>
+      isAmong(revision, view.rollouts.letThroughIn(namespace) ?? []) ||
+      isAmong(revision, view.pods.runningIn(namespace)),
+    failedJobsOf: (namespace, release) =>
+      [...view.jobs.inNamespace(namespace)].flatMap((job) =>
+        job.failure?.release === release && !job.departed ? job.name : [],
+      ),
     policyCountIn: (namespace) => view.policiesIn(namespace).length,
     isLedgerOverfull(namespace) {
       // Every new Job asks this, and a namespace within an equal share is never to blame.

@@ -177,6 +177,7 @@ export function createController(deps: ControllerDeps): Controller {
       for (const queue of [queues.holds, queues.jobs, pods]) queue.wake(topic);
     },
     pods,
+    onRolloutRecord: (namespace) => pods.look(namespace),
     onJobsListed(isRelist) {
       if (isRelist) leader.gaps.record(EVERYWHERE);
       queues.resync.add('all');

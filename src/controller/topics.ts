@@ -1,7 +1,7 @@
 import { ANY_NAME } from '../cluster/cache/signals.js';
 import type { View } from '../cluster/cache/view.js';
 import type { Resource } from '../cluster/client/api.js';
-import { CONTEXT_RESOURCES } from '../cluster/client/resources.js';
+import { CONTEXT_RESOURCES, ENDPOINT_SLICES } from '../cluster/client/resources.js';
 import type { KubeObject } from '../rules/job/job.js';
 import { SERVICE_LABEL } from '../rules/prerequisites/service.js';
 
@@ -17,12 +17,12 @@ export const topics = {
     topics.object(resource, namespace, resource.kind === 'EndpointSlice' ? (labels?.[SERVICE_LABEL] ?? name) : name),
   /** A Job of this name, or a run of that Job or of the series of that name. */
   job: (namespace: string, name: string): string => `job/${namespace}/${name}`,
-  /** The owner of a pod, given as KIND/NAME, if it is of a kind that can be waited for. */
-  workload(namespace: string, node: string): string | undefined {
+  /** The owner of a pod or a Service before it, given as KIND/NAME. None if it is of a kind that cannot be waited for. */
+  workload(namespace: string, node: string): string[] {
     const [kind, name = ''] = node.split('/');
-    if (kind === 'job') return topics.job(namespace, name);
-    const resource = WORKLOADS.find((one) => one.kind.toLowerCase() === kind);
-    return resource && topics.object(resource, namespace, name);
+    if (kind === 'job') return [topics.job(namespace, name)];
+    const resource = kind === 'service' ? ENDPOINT_SLICES : WORKLOADS.find((one) => one.kind.toLowerCase() === kind);
+    return resource ? [topics.object(resource, namespace, name)] : [];
   },
   /** A run with this version-hash. */
   version: (namespace: string, hash: string): string => `version/${namespace}/${hash}`,

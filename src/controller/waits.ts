@@ -24,7 +24,7 @@ export interface Waiter {
 }
 
 export interface Waits {
-  next(missing: readonly Missing[], waiter: Waiter, atLatestMs?: number): OnChange;
+  next(missing: readonly Pick<Missing, 'triggers'>[], waiter: Waiter, atLatestMs?: number): OnChange;
   /** Hears of each polled thing that has changed, by its topic. */
   onChange(listener: (topic: string) => void): void;
   stop(): Promise<void>;

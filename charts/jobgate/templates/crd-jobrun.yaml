@@ -106,7 +106,7 @@ spec:
                 keptFor:
                   type: string
                   description: The UID that was in forgetWith, until that Job was to be replaced or to expire.
-                awaitedByPods: { type: boolean, description: 'Pods wait for its Job, so once forgotten it stays on record.' }
+                awaitedByPods: { type: boolean, description: 'Written by earlier releases, and not used.' }
                 cause: { type: string, description: 'Why the Job ran, in one word.' }
                 reason: { type: string, description: Why the Job ran. }
                 failure:
@@ -134,6 +134,10 @@ spec:
                   type: array
                   items: { type: string }
                   description: The names for its version that wait-for accepts.
+                images:
+                  type: array
+                  items: { type: string }
+                  description: Of its main containers. A wait-for without a version follows the image.
                 recordedBy: { type: string, description: 'Who recorded it with mark-done or adopt, by their own word.' }
                 policies:
                   type: array

@@ -45,11 +45,11 @@ webhooks:
       - name: not-ignored
         expression: object.metadata.?labels[?'jobgate.dev/ignore'].orValue('') != 'true'
 
-  # Sees only pods that ask to wait. Whatever failurePolicy says, no pod is refused because jobgate is down.
+  # Sees only pods that ask to wait. The policy jobgate-pods-while-down decides on those that get no answer.
   - name: pods.jobgate.dev
     failurePolicy: Ignore
     timeoutSeconds: {{ min 3 .Values.webhook.timeoutSeconds }}
-    # A later webhook may put the pod on a node, and the gate must then come off again.
+    # A later webhook may rewrite the pod's images, or put it on a node.
     reinvocationPolicy: IfNeeded
     {{- include "jobgate.webhookClient" (list . "/mutate") | nindent 4 }}
     {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}

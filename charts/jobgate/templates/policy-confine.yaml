@@ -92,9 +92,11 @@ spec:
     - expression: >-
         request.resource.resource != 'pods' || request.operation != 'DELETE' ||
         variables.before.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.apiVersion == 'batch/v1' && owner.kind == 'Job' && owner.?controller.orValue(false))
+        owner.?controller.orValue(false) && (owner.apiVersion == 'batch/v1' && owner.kind == 'Job' ||
+        owner.apiVersion == 'apps/v1' && owner.kind in ['StatefulSet', 'DaemonSet'] &&
+        variables.before.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'jobgate.dev/wait')))
       reason: Forbidden
-      message: jobgate may delete only the pods of Jobs
+      message: jobgate may delete only the pods of Jobs, and those of StatefulSets and DaemonSets that still have its gate
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -38,6 +38,15 @@ rules:
   - apiGroups: [jobgate.dev]
     resources: [jobpolicies]
     verbs: [list, watch]
+  # A namespace's record is deleted after it has lost its label.
+  - apiGroups: [jobgate.dev]
+    resources: [rolloutrecords]
+    verbs: [get, list, watch, delete]
+  # For the uninstall hook.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicybindings]
+    resourceNames: [jobgate-pods-while-down, jobgate-jobs-while-down]
+    verbs: [delete]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]

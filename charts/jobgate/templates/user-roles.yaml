@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
   - apiGroups: [jobgate.dev]
-    resources: [jobruns, jobpolicies]
+    resources: [jobruns, jobpolicies, rolloutrecords]
     verbs: [get, list, watch]
 ---
 # Whoever could write a JobRun could have a Job skipped, so editors may only delete one.

@@ -48,3 +48,25 @@ webhooks:
         resources: [jobpolicies]
         operations: [CREATE, UPDATE, DELETE]
         scope: Namespaced
+
+  # Helm 3 sends nothing for an unchanged Job, so a release's failed Jobs are deleted as its next revision begins.
+  - name: releases.jobgate.dev
+    failurePolicy: Ignore
+    timeoutSeconds: {{ min 5 .Values.webhook.timeoutSeconds }}
+    {{- include "jobgate.webhookClient" (list . "/validate") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
+    rules:
+      - apiGroups: ['']
+        apiVersions: [v1]
+        # A review shows the whole object, so it covers only what jobgate may read.
+        resources: [configmaps{{ if include "jobgate.readsHelmReleases" . }}, secrets{{ end }}]
+        operations: [CREATE]
+        scope: Namespaced
+    objectSelector:
+      matchExpressions:
+        - key: owner
+          operator: In
+          values: [helm]
+        - key: status
+          operator: In
+          values: [pending-upgrade, pending-rollback]

@@ -1,3 +1,4 @@
+import { deployerOf } from '../../rules/deployers/deployers.js';
 import { hasHoldMarks, owedLabelsChange, ownsRestoredField } from '../../rules/edits/hold.js';
 import { isTtlWithheld } from '../../rules/edits/ttl.js';
 import { undoesWork } from '../../rules/job/hooks.js';
@@ -10,6 +11,7 @@ import { isUntouched, planStored } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import type { Prerequisite } from '../../rules/plan/setting-values.js';
 import { isHeld, readStamp, recordNameOf } from '../../rules/plan/stamp.js';
+import { invitationToApply } from '../../rules/questions/finished-job.js';
 import { versionsOf } from '../../rules/runs/job-run.js';
 import { requestOf } from '../../rules/runs/tokens.js';
 
@@ -34,6 +36,8 @@ export interface CachedJob {
   held: boolean;
   paused: boolean;
   finished: boolean;
+  /** If it has failed: its release, and whether `invitationToApply` has a change for it. */
+  failure: { release: string | undefined; needsInvitation: boolean } | undefined;
   /** A release left something behind, or a paused Job lacks labels. */
   untidy: boolean;
   /** It is owed its TTL as soon as its namespace is not in `enforce`. */
@@ -81,6 +85,13 @@ export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): Ca
     held,
     paused: isPaused(sent),
     finished: outcomeOf(job) !== undefined,
+    failure:
+      outcomeOf(job) === 'Failed'
+        ? {
+            release: deployerOf(plan.origin).releases?.of(job, 'Job'),
+            needsInvitation: invitationToApply(job, plan) !== undefined,
+          }
+        : undefined,
     untidy:
       (!held && (hasHoldMarks(job) || ownsRestoredField(job))) ||
       (isPaused(sent) && owedLabelsChange(job) !== undefined),

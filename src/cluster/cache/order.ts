@@ -1,8 +1,10 @@
 /** Who waits for whom, as the watches show it. */
+import type { Missing } from '../../rules/facts/observation.js';
 import type { Plan } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import { objectOf, partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import { resolveSettings } from '../../rules/plan/settings.js';
+import { isSelectedBy } from '../../rules/pods/pod.js';
 import type { JobIdentity } from '../../rules/runs/job-run.js';
 import type { CachedJob } from './job-index.js';
 import type { View } from './view.js';
@@ -55,9 +57,26 @@ function restsOnObject({ jobs }: View, namespace: string, prerequisite: Prerequi
 export const objectsBehind = (view: View, namespace: string, prerequisites: readonly Prerequisite[]): string[] =>
   prerequisites.filter((one) => restsOnObject(view, namespace, one)).map(objectOf);
 
-/** What the object of this KIND/NAME is itself waiting for. A workload waits for what its gated pods do. */
-export function awaitedBy(view: View, namespace: string, node: string): readonly string[] {
+/** No watch shows a Service's selector, so it is known only once the check of a gated pod has reached that Service. */
+function workloadsBehind(view: View, namespace: string, service: string, known: readonly Missing[]): string[] {
+  const pods = view.pods.allGated().filter((pod) => pod.namespace === namespace);
+  const services = [...known, ...pods.flatMap(({ finding }) => finding?.services ?? [])];
+  const { selector } = services.find(({ name }) => name === service) ?? {};
+  return [...new Set(pods.filter(({ labels }) => isSelectedBy(selector, labels)).map(({ workload }) => workload))];
+}
+
+/**
+ * What the object of this KIND/NAME is itself waiting for. A workload waits for what its gated pods do, and a Service
+ * that is not ready for the workloads whose gated pods it selects.
+ */
+export function awaitedBy(
+  view: View,
+  namespace: string,
+  node: string,
+  services: readonly Missing[] = [],
+): readonly string[] {
   const [kind, name = ''] = node.split('/');
+  if (kind === 'service') return workloadsBehind(view, namespace, name, services);
   const job = kind === 'job' ? view.jobs.named(namespace, name) : undefined;
   if (!job?.waiting || job.finished) {
     const pods = view.pods.allGated().filter((pod) => pod.workload === node && pod.namespace === namespace);

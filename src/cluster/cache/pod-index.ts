@@ -1,22 +1,24 @@
-/** The pods that carry the label to wait: those at the gate, and of the others only their siblings and awaited Jobs. */
-import { objectOf, type Prerequisite } from '../../rules/plan/setting-values.js';
-import { gateIndexOf, isGated, siblingKeyOf, podWaitsIn, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
+/** The pods that carry the label to wait: those at the gate, and of the others only their revisions. */
+import type { Missing } from '../../rules/facts/observation.js';
+import type { StringMap } from '../../rules/job/job.js';
+import {
+  gateIndexOf,
+  isGated,
+  isPastGate,
+  waitingPodOf,
+  type StoredPod,
+  type WaitingPod,
+} from '../../rules/pods/pod.js';
+import { idOf, revisionOf, type Revision } from '../../rules/pods/revision.js';
 import type { PodIdentity } from '../client/pods.js';
 import type { Store } from './informer.js';
-import { createTally } from './tally.js';
 
-/** For so long after a controller's last pod has gone, its next one still counts as a replacement. */
-const REMEMBER_MS = 600_000;
-
-export interface GatedPod extends PodIdentity {
-  createdMs: number;
+export interface GatedPod extends PodIdentity, WaitingPod {
   gateIndex: number | undefined;
-  siblingKey: string | undefined;
-  /** As KIND/NAME. */
-  workload: string;
-  prerequisites: readonly Prerequisite[];
-  /** What the controller last found missing, and the Event that it gave. */
-  finding?: { missing: readonly Prerequisite[]; message: string };
+  labels: StringMap;
+  revision: Revision | undefined;
+  /** What the controller last found missing, the unready Services behind that, and the Event that it gave. */
+  finding?: { missing: readonly Missing[]; services: readonly Missing[]; message: string };
   /** Since when every attempt to judge or release it has failed. */
   failingSinceMs?: number;
 }
@@ -25,61 +27,55 @@ export interface PodListener {
   onGated(pod: GatedPod): void;
   /** `isUnseen`: it has left the watch with its gate on, so it was either deleted or lost its label. */
   onGone(pod: GatedPod, isUnseen: boolean): void;
-  onFirstPast(siblingKey: string): void;
+  /** A revision has its first pod past the gate, or has lost its last. */
+  onRunning(namespace: string): void;
 }
 
 export interface PodIndex extends Store<StoredPod> {
   gated(uid: string): GatedPod | undefined;
   allGated(): GatedPod[];
-  hasPastGate(siblingKey: string | undefined): boolean;
-  /** Whether any pod names this Job, at the gate or past it. */
-  waitForJob(namespace: string, name: string): boolean;
+  /** The revisions that have a pod past the gate, which has neither ended nor been deleted. */
+  runningIn(namespace: string): Revision[];
 }
 
 export function summarizePod(pod: StoredPod): GatedPod {
-  const { namespace, name, uid, creationTimestamp } = pod.metadata;
-  return {
-    namespace,
-    name,
-    uid,
-    createdMs: Date.parse(creationTimestamp),
-    gateIndex: gateIndexOf(pod),
-    siblingKey: siblingKeyOf(namespace, pod),
-    workload: workloadOf(pod),
-    prerequisites: podWaitsIn(pod).prerequisites,
-  };
+  const { namespace, name, uid, labels = {} } = pod.metadata;
+  return { namespace, name, uid, labels, gateIndex: gateIndexOf(pod), revision: revisionOf(pod), ...waitingPodOf(pod) };
 }
 
-const jobsAwaitedBy = (pod: StoredPod): string[] =>
-  podWaitsIn(pod).prerequisites.flatMap((one) =>
-    one.kind === 'job' ? `${pod.metadata.namespace}/${objectOf(one)}` : [],
-  );
+interface Running {
+  namespace: string;
+  revision: Revision;
+  pods: number;
+}
 
-export function createPodIndex(nowMs: () => number, listener: () => PodListener): PodIndex {
+export function createPodIndex(listener: () => PodListener): PodIndex {
   const gated = new Map<string, GatedPod>();
-  const past = createTally();
-  const awaited = createTally();
-  /** Oldest first. */
-  const rememberedUntilMs = new Map<string, number>();
+  const runningByPod = new Map<string, Running>();
+  const runningByNamespace = new Map<string, Map<string, Running>>();
 
-  const hasPastGate = (key: string | undefined): boolean =>
-    key !== undefined && (past.has(key) || (rememberedUntilMs.get(key) ?? 0) > nowMs());
-
-  function remember(key: string): void {
-    rememberedUntilMs.set(key, nowMs() + REMEMBER_MS);
-    for (const [old, untilMs] of rememberedUntilMs) {
-      if (untilMs > nowMs()) break;
-      rememberedUntilMs.delete(old);
-    }
+  function join(uid: string, namespace: string, revision: Revision): void {
+    const all = runningByNamespace.get(namespace) ?? new Map<string, Running>();
+    const running = all.get(idOf(revision)) ?? { namespace, revision, pods: 0 };
+    runningByNamespace.set(namespace, all.set(idOf(revision), running));
+    runningByPod.set(uid, running);
+    if (running.pods++ === 0) listener().onRunning(namespace);
   }
 
-  /** Without a key, the pod is no longer past the gate, or has no controller. */
-  function setPast(uid: string, key: string | undefined): void {
-    const isFirst = !hasPastGate(key);
-    past.set(uid, key === undefined ? [] : [key]).forEach(remember);
-    if (key === undefined) return;
-    rememberedUntilMs.delete(key);
-    if (isFirst) listener().onFirstPast(key);
+  function leave(running: Running | undefined): void {
+    if (!running || --running.pods > 0) return;
+    const { namespace, revision } = running;
+    runningByNamespace.get(namespace)?.delete(idOf(revision));
+    if (runningByNamespace.get(namespace)?.size === 0) runningByNamespace.delete(namespace);
+    listener().onRunning(namespace);
+  }
+
+  function setRunning(uid: string, pod: StoredPod | undefined): void {
+    const before = runningByPod.get(uid);
+    const revision = pod && revisionOf(pod);
+    if (revision) join(uid, pod.metadata.namespace, revision);
+    else runningByPod.delete(uid);
+    leave(before);
   }
 
   function dropGated(uid: string, isUnseen: boolean): void {
@@ -89,28 +85,23 @@ export function createPodIndex(nowMs: () => number, listener: () => PodListener)
   }
 
   return {
-    hasPastGate,
-    waitForJob: (namespace, name) => awaited.has(`${namespace}/job/${name}`),
+    runningIn: (namespace) => [...(runningByNamespace.get(namespace)?.values() ?? [])].map(({ revision }) => revision),
     gated: (uid) => gated.get(uid),
     allGated: () => [...gated.values()],
     keyOf: ({ metadata }) => metadata.uid,
-    keys: () => new Set([...gated.keys(), ...past.holders(), ...awaited.holders()]),
+    keys: () => new Set([...gated.keys(), ...runningByPod.keys()]),
     put(pod) {
-      const { uid, namespace } = pod.metadata;
-      awaited.set(uid, jobsAwaitedBy(pod));
-      if (isGated(pod)) {
-        // The same object, since the controller may be at work on it.
-        const summary = Object.assign(gated.get(uid) ?? {}, summarizePod(pod));
-        gated.set(uid, summary);
-        return listener().onGated(summary);
-      }
-      dropGated(uid, false);
-      setPast(uid, gateIndexOf(pod) === undefined ? siblingKeyOf(namespace, pod) : undefined);
+      const { uid } = pod.metadata;
+      setRunning(uid, isPastGate(pod) ? pod : undefined);
+      if (!isGated(pod)) return dropGated(uid, false);
+      // The same object, since the controller may be at work on it.
+      const summary = Object.assign(gated.get(uid) ?? {}, summarizePod(pod));
+      gated.set(uid, summary);
+      listener().onGated(summary);
     },
     remove(uid) {
-      awaited.set(uid, []);
       dropGated(uid, true);
-      setPast(uid, undefined);
+      setRunning(uid, undefined);
     },
   };
 }

@@ -16,7 +16,6 @@ export interface CachedRun {
   loopingUntilMs: number;
   forgetWith: JobIdentity | undefined;
   keptFor: string | undefined;
-  awaitedByPods: boolean;
   /** 0 unless it awaits witnesses. */
   awaitsUntilMs: number;
 }
@@ -61,7 +60,6 @@ function summarize(run: JobRun, namespace: string): CachedRun {
     loopingUntilMs: loopingUntilMs(run),
     forgetWith,
     keptFor: run.spec.keptFor,
-    awaitedByPods: run.spec.awaitedByPods ?? false,
     awaitsUntilMs: awaits ? Date.parse(finishedAt) + LATE_WITNESS_WINDOW_MS : 0,
   };
 }

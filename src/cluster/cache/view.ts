@@ -8,13 +8,15 @@ import { DONE } from '../../runtime/next.js';
 import { createQueue } from '../../runtime/queue.js';
 import type { KubeApi, Resource } from '../client/api.js';
 import { modeOf } from '../client/namespaces.js';
-import { CRDS, JOB_POLICIES, JOB_RUNS, JOBS, NAMESPACES, PODS, QUOTAS } from '../client/resources.js';
+import { CRDS, JOB_POLICIES, JOB_RUNS, JOBS, NAMESPACES, PODS, QUOTAS, ROLLOUT_RECORDS } from '../client/resources.js';
+import { RECORD_NAME } from '../client/rollouts.js';
 import { isOlder, startWatch, type Watch } from '../client/watch.js';
 import { byName, informerOf, type Store } from './informer.js';
 import { createJobFeed } from './job-feed.js';
 import { createJobIndex, type JobIndex, type CachedJob } from './job-index.js';
 import { createPodIndex, type PodIndex, type PodListener } from './pod-index.js';
 import { createQuotaStore, type JobQuota } from './quotas.js';
+import { createRolloutStore, type RolloutStore } from './rollouts.js';
 import { createRunIndex, type RunIndex, type CachedRun } from './run-index.js';
 import { createSignals } from './signals.js';
 
@@ -29,18 +31,28 @@ export interface ViewListener {
   onSignal(resource: Resource, object: KubeObject): void;
   /** `isRelist`: the watch had lost its place, so Jobs may have come and gone unseen. */
   onJobsListed(isRelist: boolean): void;
+  onRolloutRecord(namespace: string): void;
   pods: PodListener;
 }
 
 export type Watched =
-  'namespaces' | 'jobpolicies' | 'jobruns' | 'jobs' | 'pods' | 'resourcequotas' | 'customresourcedefinitions';
+  | 'namespaces'
+  | 'jobpolicies'
+  | 'jobruns'
+  | 'jobs'
+  | 'pods'
+  | 'rolloutrecords'
+  | 'resourcequotas'
+  | 'customresourcedefinitions';
 
 /** The cluster as the watches show it. It may lag, so it says where to look and never decides against a Job. */
 export interface View {
   jobs: JobIndex;
   runs: RunIndex;
   pods: PodIndex;
+  rollouts: RolloutStore;
   modeOf(namespace: string): Mode | undefined;
+  optedIn(): string[];
   optedInCount(): number;
   /** How many JobRuns each namespace has that has opted in. */
   runCounts(): number[];
@@ -90,10 +102,8 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
   const { api, log, ownNamespace } = deps;
   const jobs = createJobIndex();
   const runs = createRunIndex();
-  const pods = createPodIndex(
-    () => api.nowMs(),
-    () => listener.pods,
-  );
+  const pods = createPodIndex(() => listener.pods);
+  const rollouts = createRolloutStore((namespace) => listener.onRolloutRecord(namespace));
   const modes = new Map<string, Mode>();
   const unloaded = new Set<string>();
   const policies = new Map<string, JobPolicy[]>();
@@ -183,6 +193,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     jobs,
     runs,
     pods,
+    rollouts,
     watches,
     policiesIn,
     follow: (resource, namespace) => modes.has(namespace) && signals.follow(resource, namespace),
@@ -192,6 +203,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     learnOfRunGone: ({ namespace, name }) => runStore.remove(`${namespace}/${name}`),
     quotaIn: (namespace) => quotas.tightestIn(namespace),
     modeOf: (namespace) => modes.get(namespace),
+    optedIn: () => [...modes.keys()],
     optedInCount: () => modes.size,
     runCounts: () => [...modes.keys()].map((namespace) => runs.countIn(namespace)),
     hasAllJobsOf: (namespace) => modes.has(namespace) && !unloaded.has(namespace) && !feed.isListing(),
@@ -215,6 +227,8 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
       );
       watches.jobruns = startWatch(deps, { resource: JOB_RUNS }, runInformer);
       watches.pods = startWatch(deps, { resource: PODS, labelSelector: `${WAIT_LABEL}=true` }, informerOf(pods));
+      const records = { resource: ROLLOUT_RECORDS, fieldSelector: `metadata.name=${RECORD_NAME}` };
+      watches.rolloutrecords = startWatch(deps, records, informerOf(rollouts));
       watches.resourcequotas = startWatch(deps, { resource: QUOTAS }, informerOf(quotas));
       watches.customresourcedefinitions = startWatch(
         deps,

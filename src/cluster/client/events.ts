@@ -15,6 +15,7 @@ export const REASONS = {
   Passed: 'Normal',
   Replaced: 'Normal',
   Expired: 'Normal',
+  Outdated: 'Normal',
   Forgotten: 'Normal',
   Rejected: 'Warning',
   WaitTimeout: 'Warning',

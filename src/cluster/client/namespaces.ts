@@ -16,6 +16,16 @@ export async function readMode(api: KubeApi, name: string, ownNamespace: string)
   return modeOf(await find(api, { resource: NAMESPACES, name, metadataOnly: true }), ownNamespace);
 }
 
+/** `deleted` also for a namespace that is still terminating. */
+export async function readModeOrDeletion(
+  api: KubeApi,
+  name: string,
+  ownNamespace: string,
+): Promise<Mode | 'deleted' | undefined> {
+  const namespace = await find<KubeObject>(api, { resource: NAMESPACES, name, metadataOnly: true });
+  return !namespace || namespace.metadata.deletionTimestamp ? 'deleted' : modeOf(namespace, ownNamespace);
+}
+
 export function readPolicies(api: KubeApi, namespace: string): Promise<JobPolicy[]> {
   return list(api, { resource: JOB_POLICIES, namespace });
 }

@@ -22,7 +22,9 @@ export async function refetchPod(api: KubeApi, { namespace, name, uid }: PodIden
 export async function listGatedPods(api: KubeApi, namespace?: string): Promise<StoredPod[]> {
   const pods: StoredPod[] = [];
   await visit<StoredPod>(api, { resource: PODS, namespace, fieldSelector: 'spec.nodeName=' }, (pod) => {
-    if (isGated(pod)) pods.push({ metadata: pod.metadata, spec: { schedulingGates: pod.spec?.schedulingGates } });
+    if (!isGated(pod)) return;
+    const containers = pod.spec?.containers?.map(({ name, image }) => ({ name, image }));
+    pods.push({ metadata: pod.metadata, spec: { containers, schedulingGates: pod.spec?.schedulingGates } });
   });
   return pods;
 }
@@ -43,4 +45,12 @@ export function removeGate(api: KubeApi, identity: PodIdentity, lastIndex: numbe
       (await tolerating([404], api.send({ method: 'PATCH', resource: PODS, namespace, name, body }))) !== undefined
     );
   });
+}
+
+/** Resolves to whether this call deleted the pod. The policy jobgate-confine refuses that once its gate is off. */
+export async function deleteGatedPod(api: KubeApi, { namespace, name, uid }: PodIdentity): Promise<boolean> {
+  const body = { preconditions: { uid } };
+  return (
+    (await tolerating([404, 409], api.send({ method: 'DELETE', resource: PODS, namespace, name, body }))) !== undefined
+  );
 }

@@ -74,13 +74,13 @@ export function createGitOpsFinder(deps: ReaderDeps, sender: Sender): DeployFind
       const source = sourceOf(release);
       const [witnesses, object] = await Promise.all([
         witnessesIn(run?.spec.context).length === 0 ? [] : witnessesOf(namespace, release, run),
-        source?.syncingSince && tolerating([403], read(source, namespace)),
+        source?.syncOf && tolerating([403], read(source, namespace)),
       ]);
-      const since = object && source?.syncingSince?.(object, namespace, name);
-      if (!source || !since) return known({ release, operation: 'none', witnesses });
+      const sync = object && source?.syncOf?.(object, namespace, name);
+      if (!source || !sync) return known({ release, operation: 'none', witnesses });
       const { resource, namespace: home, name: application } = source;
       const trigger = { resource, namespace: home, name: application, polledFrom: object.metadata.resourceVersion };
-      const underWay = { sinceMs: Date.parse(since), intent: { to: 'sync' as const }, trigger };
+      const underWay = { ...sync, intent: { to: 'sync' as const }, trigger };
       return known({ release, operation: 'sync', witnesses, underWay });
     },
   };

@@ -8,7 +8,7 @@ import type { Plan } from '../../rules/plan/plan.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { requestOf } from '../../rules/runs/tokens.js';
 import { tolerating } from '../client/api.js';
-import type { DeployFinder, Moment, ReaderDeps } from './finder.js';
+import type { DeployFinder, Moment, ReaderDeps, ReleaseQuery } from './finder.js';
 import { firstJobThatRan } from './helm-hooks.js';
 import { jobOf, namesByRevision, type HelmRevision } from './helm-record.js';
 import { DRIVERS, isUnderWay, latestOfEach, type RevisionHead } from './helm-storage.js';
@@ -45,6 +45,11 @@ const isHelmHook = ({ sent }: Plan): boolean => helmEventsOf(sent).length > 0;
 const jobNamed = (jobs: readonly Job[], namespace: string, name: string | undefined): Job | undefined =>
   jobs.find(({ metadata }) => metadata.name === name && (metadata.namespace || namespace) === namespace);
 
+function operationIn({ head, revision }: Omit<FoundRevision, 'heads'>): Deploy['operation'] {
+  if (revision.isRollback) return 'rollback';
+  return head.status === 'pending-install' || head.number === 1 ? 'install' : 'upgrade';
+}
+
 function operationOf(
   { head, revision }: FoundRevision,
   { upcoming, startedAtMs }: Moment,
@@ -58,9 +63,7 @@ function operationOf(
   // Without `--wait`, a rollback ends as soon as it has created an ordinary Job, before that Job is judged.
   const isNewRollback =
     !isHook && revision.isRollback && (run?.spec.context?.release?.revision ?? Infinity) < head.number;
-  if (!isUnderWay(head) && !isLateHook && !isNewRollback) return 'none';
-  if (revision.isRollback) return 'rollback';
-  return head.status === 'pending-install' || head.number === 1 ? 'install' : 'upgrade';
+  return isUnderWay(head) || isLateHook || isNewRollback ? operationIn({ head, revision }) : 'none';
 }
 
 /** How Helm's record names a hook. */
@@ -180,10 +183,13 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
     return namesByRevision(named, named.numbering.thisNumber.length > 0 ? await read(number - 1) : undefined);
   }
 
-  async function intentOf(found: FoundRevision, namespace: string, name: string): Promise<Intent | undefined> {
+  async function intentOf(
+    found: FoundRevision,
+    { namespace, name, job: live }: ReleaseQuery,
+  ): Promise<Intent | undefined> {
     const { head, revision, heads } = found;
     // Helm creates a revision's pre-hooks before anything that could be asking.
-    const event = head.status.replace('pending', 'post');
+    const event = `post-${operationIn(found)}`;
     const index = revision.hooks.findIndex(
       (one) => one.kind === 'Job' && one.name === name && one.events.includes(event),
     );
@@ -193,8 +199,21 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       return { to: 'run-hook', job: hook, succeeded };
     }
     const job = jobNamed(revision.jobs, namespace, name);
-    const before = job && heads[1] && (await storage.read(heads[1]));
+    // A revision that failed may not have reached the Job, unless it is the one that created it.
+    const createdMs = Date.parse(live?.metadata.creationTimestamp ?? '');
+    const applied = heads.slice(1).find((one) => one.status !== 'failed' || one.createdMs <= createdMs);
+    const before = job && applied && (await storage.read(applied));
     return job && { to: 'apply', job, previous: jobNamed(before?.jobs ?? [], namespace, name) };
+  }
+
+  async function underWayOf(found: FoundRevision, query: ReleaseQuery): Promise<Deploy['underWay']> {
+    const { resource, namespace, name, number, status, resourceVersion, createdMs } = found.head;
+    const hasFailed = status === 'failed';
+    if (!hasFailed && !status.startsWith('pending')) return undefined;
+    // A failed revision stays as it is, so it is the next one that tells of a change.
+    const next = { name: name.replace(/\d+$/, String(number + 1)), polledFrom: '' };
+    const trigger = { resource, namespace, ...(hasFailed ? next : { name, polledFrom: resourceVersion }) };
+    return { sinceMs: createdMs, intent: await intentOf(found, query), trigger, hasFailed };
   }
 
   return {
@@ -222,7 +241,8 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       return known({ release: `helm/${found.revision.release}`, operation, revision, witnesses: [] });
     },
 
-    async ofRelease({ namespace, release, name, job, run }) {
+    async ofRelease(query) {
+      const { namespace, release, job, run } = query;
       const refused = unreadable("Helm's record of the release may not be read");
       if (!deps.config().helmReleases) return refused;
       const homes = job ? deployerOf({ sender: 'helm' }).releases!.recordsIn!(job, namespace) : [namespace];
@@ -235,10 +255,7 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       const revision = await storage.read(head);
       if (!revision) return DAMAGED;
       const found = { head, revision, heads };
-      const trigger = { resource: head.resource, namespace: home, name: head.name, polledFrom: head.resourceVersion };
-      const underWay = head.status.startsWith('pending')
-        ? { sinceMs: head.createdMs, intent: await intentOf(found, namespace, name), trigger }
-        : undefined;
+      const underWay = await underWayOf(found, query);
       // The run may be of the latest revision itself. Only one that has no mark needs any content.
       const earlier = await historyOf(heads, run?.spec.context?.release ? undefined : run, false);
       const operation = operationOf(found, {}, false);

@@ -1,16 +1,17 @@
 /** Reads what a Job or a pod waits for. */
 import { deployerOf, type Sender } from '../../rules/deployers/deployers.js';
-import type { Deploy } from '../../rules/facts/deploy.js';
-import { NOT_ASKED, valueOf, type Fact } from '../../rules/facts/fact.js';
+import { NOT_ASKED, valueOf } from '../../rules/facts/fact.js';
 import type { Missing } from '../../rules/facts/observation.js';
-import type { Job, KubeObject } from '../../rules/job/job.js';
+import type { Job, StoredJob } from '../../rules/job/job.js';
 import { outcomeOf } from '../../rules/job/state.js';
+import { isPastTtl } from '../../rules/plan/expiry.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import { partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import { stampedOrigin } from '../../rules/plan/stamp.js';
+import type { WaitingPod } from '../../rules/pods/pod.js';
 import type { Awaited, Reads, Unready } from '../../rules/prerequisites/kind.js';
 import { prerequisiteKind } from '../../rules/prerequisites/kinds.js';
-import { jobMeant, runMeant, whyNotCompleted } from '../../rules/questions/completed.js';
+import { jobMeant, runMeant, versionMeant, whyNotCompleted, type AwaitedJob } from '../../rules/questions/completed.js';
 import { releaseOf } from '../../rules/runs/context.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { find, list } from '../client/api.js';
@@ -23,63 +24,72 @@ export interface WaitQuery {
   namespace: string;
   prerequisites: readonly Prerequisite[];
   policies: readonly JobPolicy[];
-  /** The Job that waits. Without one, a pod is asking. */
-  waiter?: KubeObject;
+  /** Who waits: a Job, or a pod. */
+  waiter?: Job;
+  pod?: WaitingPod;
 }
 
-export type FinderOf = (sender: Sender) => DeployFinder | undefined;
+export interface WaitDeps extends ReaderDeps {
+  finderOf(sender: Sender): DeployFinder | undefined;
+  /** For a Job that is past its TTL. */
+  runsAgain(job: StoredJob, policies: readonly JobPolicy[]): Promise<boolean>;
+}
 
 /** The Job may have been a hook, deleted on success. Its series is its name unless a setting says otherwise. */
-async function runsOf({ ledger }: ReaderDeps, { namespace, name, detail }: Awaited): Promise<JobRun[]> {
-  const ofSeries = await ledger.ofSeries(namespace, name, detail === undefined ? undefined : EVERY_RUN);
-  return ofSeries.length > 0 ? ofSeries : ledger.ofJob(namespace, name);
+async function runsOf({ ledger }: ReaderDeps, namespace: string, seen: AwaitedJob): Promise<JobRun[]> {
+  const { name, version } = seen;
+  let runs = await ledger.ofSeries(namespace, name, version === undefined ? undefined : EVERY_RUN);
+  if (runs.length === 0) return ledger.ofJob(namespace, name);
+  const needsOlder = !jobMeant(seen) && versionMeant({ ...seen, runs }) !== version;
+  if (needsOlder) runs = await ledger.ofSeries(namespace, name, EVERY_RUN);
+  return runs;
 }
 
-/** The deploy of the release that the Job, or else its run, belongs to. */
-async function deployOf(
-  finderOf: FinderOf,
-  { namespace, name }: Awaited,
-  job?: Job,
-  run?: JobRun,
-): Promise<Fact<Deploy | undefined>> {
+async function deployOf(deps: WaitDeps, namespace: string, seen: AwaitedJob): Promise<AwaitedJob['deploy']> {
+  const [{ name, job }, run] = [seen, runMeant(seen)];
   const origin = (job && stampedOrigin(job)) ?? run?.spec;
-  if (!origin) return NOT_ASKED;
-  const release = (job && deployerOf(origin).releases?.of(job, 'Job')) || releaseOf(run?.spec.context);
-  return (release && (await finderOf(origin.sender)?.ofRelease({ namespace, release, name, job, run }))) || NOT_ASKED;
+  const release = (job && origin && deployerOf(origin).releases?.of(job, 'Job')) || releaseOf(run?.spec.context);
+  const finder = origin && release && (jobMeant(seen) ?? run) ? deps.finderOf(origin.sender) : undefined;
+  return finder && release ? finder.ofRelease({ namespace, release, name, job, run }) : NOT_ASKED;
 }
 
-async function completed(
-  deps: ReaderDeps,
-  finderOf: FinderOf,
-  query: WaitQuery,
-  awaited: Awaited,
-): Promise<Unready | undefined> {
+/** Helm creates a Job only in a deploy. Argo CD and Flux do so at any time, which only a rollout waits for. */
+function mayRunAgain({ job, pod, deploy: fact, nowMs }: AwaitedJob): boolean {
+  const deploy = valueOf(fact);
+  return Boolean(deploy?.revision ? deploy.underWay?.intent : deploy && pod) && isPastTtl(job!, nowMs);
+}
+
+async function completed(deps: WaitDeps, query: WaitQuery, awaited: Awaited): Promise<Unready | undefined> {
+  const { policies, waiter, pod } = query;
   const { namespace, name, detail: version } = awaited;
   const triggers = [{ resource: JOBS, namespace, name }];
+  const nowMs = deps.api.nowMs();
   const job = await findJob(deps.api, namespace, name);
-  const seen = { name, version, job, waiter: query.waiter, policies: query.policies, runs: [], deploy: NOT_ASKED };
+  const seen: AwaitedJob = { name, version, waiter, pod, job, policies, nowMs, runs: [], deploy: NOT_ASKED };
   const live = jobMeant(seen);
   if (live && outcomeOf(live) !== 'Complete') return { state: whyNotCompleted(seen)!, triggers };
 
   // A Job that has completed speaks for itself while the ledger is out of reach.
-  const runs = await (live ? runsOf(deps, awaited).catch(() => []) : runsOf(deps, awaited));
-  const run = runMeant({ ...seen, runs });
-  const deploy = (live ?? run) ? await deployOf(finderOf, awaited, job, run) : NOT_ASKED;
-  const state = whyNotCompleted({ ...seen, runs, deploy });
+  seen.runs = await (live ? runsOf(deps, namespace, seen).catch(() => []) : runsOf(deps, namespace, seen));
+  seen.deploy = await deployOf(deps, namespace, seen);
+  const deploy = valueOf(seen.deploy);
+  if (job && live && mayRunAgain(seen)) seen.runsAgain = await deps.runsAgain(job, policies);
+  const state = whyNotCompleted(seen);
   // A deploy can also end without creating the Job, and no watch of Jobs tells of that.
-  const ending = state === 'NotSent' ? (valueOf(deploy)?.underWay?.trigger ?? []) : [];
+  const ending = state === 'NotSent' ? (deploy?.underWay?.trigger ?? []) : [];
   if (state) return { state, triggers: [triggers, ending].flat() };
+  if (seen.deploy === NOT_ASKED) return undefined;
   // The deploy may have created the Job, and even ended, since that was read.
-  const now = deploy === NOT_ASKED ? undefined : await findJob(deps.api, namespace, name);
-  return now && now.metadata.uid !== job?.metadata.uid ? completed(deps, finderOf, query, awaited) : undefined;
+  const now = await findJob(deps.api, namespace, name);
+  return now?.metadata.uid === job?.metadata.uid ? undefined : completed(deps, query, awaited);
 }
 
-export async function readMissing(deps: ReaderDeps, finderOf: FinderOf, query: WaitQuery): Promise<Missing[]> {
+export async function readMissing(deps: WaitDeps, query: WaitQuery): Promise<Missing[]> {
   const reads: Reads = {
     config: deps.config(),
     get: (target) => find(deps.api, target),
     list: (resource, namespace, labelSelector) => list(deps.api, { resource, namespace, labelSelector }),
-    completed: (awaited) => completed(deps, finderOf, query, awaited),
+    completed: (awaited) => completed(deps, query, awaited),
   };
   const check = async (prerequisite: Prerequisite): Promise<Missing[]> => {
     const [{ kind }, [name, detail]] = [prerequisite, partsOfName(prerequisite)];

@@ -37,7 +37,7 @@ const HELD_JOBS = entry(MUTATING_WEBHOOKS, 'trusted-create', 'mutate', '', 'no r
 /** In the order in which they are called. The chart's policy jobgate-webhooks lists the same entries. */
 export const TRUSTED_ENTRIES: readonly TrustedEntry[] = [
   NEW_JOBS,
-  entry(MUTATING_WEBHOOKS, 'trusted-pods', 'pods', '/mutate', 'no pod waits'),
+  entry(MUTATING_WEBHOOKS, 'trusted-pods', 'pods', '/mutate', 'no new revision of a waiting workload can start'),
   UPDATES,
   HELD_JOBS,
   entry(VALIDATING_WEBHOOKS, 'trusted-validate', 'validate', '/validate', 'no duplicate is rejected'),
@@ -50,6 +50,7 @@ export const TRUSTED_ENTRIES: readonly TrustedEntry[] = [
     'a Job that is deleted at once may go unrecorded',
   ),
   entry(VALIDATING_WEBHOOKS, 'trusted-policies', 'policies', '/validate', 'a new JobPolicy may apply late'),
+  entry(VALIDATING_WEBHOOKS, 'trusted-releases', 'releases', '/validate', 'Helm 3 does not run a failed Job again'),
 ];
 
 export const trustedPath = ({ route }: Pick<TrustedEntry, 'route'>, token: string): string =>

@@ -44,7 +44,7 @@ export async function surveyStream(
     : [];
   const { mistakes, doubts } = podWaitsOf(
     objects.filter(isWorkload),
-    subjects.flatMap(({ plan }) => [plan.series, plan.sent.metadata.name ?? '']),
+    subjects.map(({ plan }) => plan),
   );
   return { subjects, unmatched, mistakes, detectRepairs: DEFAULT_CONFIG.detectRepairs, notes: [...notes, ...doubts] };
 }

@@ -1,16 +1,24 @@
 /** Checks of what the chart installs. */
 import { find, type Resource } from '../../cluster/client/api.js';
-import { MUTATING_WEBHOOKS } from '../../cluster/client/resources.js';
+import { MUTATING_WEBHOOKS, POLICY_BINDINGS } from '../../cluster/client/resources.js';
+import { ORDER_POLICIES } from '../../rules/job/names.js';
 import { crdFault, CRDS, type Crd } from '../../rules/prerequisites/crd.js';
 import { failed, orOk, restoreChart, type Diagnostic, type Finding } from './check.js';
 
-const CRD_NAMES = ['jobruns.jobgate.dev', 'jobpolicies.jobgate.dev'];
-const POLICY_NAMES = ['jobgate-confine', 'jobgate-ttl-guard', 'jobgate-bindings', 'jobgate-webhooks'];
+const CRD_NAMES = ['jobruns.jobgate.dev', 'jobpolicies.jobgate.dev', 'rolloutrecords.jobgate.dev'];
+const POLICY_NAMES = [
+  'jobgate-confine',
+  'jobgate-ttl-guard',
+  'jobgate-bindings',
+  'jobgate-webhooks',
+  ...ORDER_POLICIES,
+  'jobgate-warnings',
+];
 
 const { root } = MUTATING_WEBHOOKS;
 const POLICY_RESOURCES: Resource[] = [
   { root, kind: 'ValidatingAdmissionPolicy', plural: 'validatingadmissionpolicies' },
-  { root, kind: 'ValidatingAdmissionPolicyBinding', plural: 'validatingadmissionpolicybindings' },
+  POLICY_BINDINGS,
 ];
 
 export const checkCrds: Diagnostic = async (subject) => {
@@ -24,7 +32,7 @@ export const checkCrds: Diagnostic = async (subject) => {
       );
     }
   }
-  return orOk(problems, `${CRD_NAMES.join(' and ')} are established`);
+  return orOk(problems, `${CRD_NAMES.join(', ')} are established`);
 };
 
 export const checkPolicies: Diagnostic = async (subject) => {

@@ -2,7 +2,8 @@
 import { listGatedPods } from '../../cluster/client/pods.js';
 import { WAIT_FOR_ANNOTATION } from '../../rules/job/names.js';
 import { listOf } from '../../rules/job/text.js';
-import { siblingKeyOf, type StoredPod } from '../../rules/pods/pod.js';
+import type { StoredPod } from '../../rules/pods/pod.js';
+import { revisionOf } from '../../rules/pods/revision.js';
 import { createChains, drawChain, linksIn } from '../shared/chain.js';
 import { formatDuration } from '../shared/duration.js';
 import { findMode } from '../shared/installation.js';
@@ -36,13 +37,11 @@ async function findingsOn(subject: Subject, pod: StoredPod): Promise<Finding[]> 
 
 export const checkPods: Diagnostic = async (subject) => {
   const gated = await listGatedPods(subject.api, subject.namespace);
-  // Siblings wait for the same things, so the oldest speaks for them.
+  // The pods of a revision wait for the same things, so the oldest speaks for them.
   const newestFirst = gated.toSorted((a, b) =>
     b.metadata.creationTimestamp.localeCompare(a.metadata.creationTimestamp),
   );
-  const speakers = new Map(
-    newestFirst.map((pod) => [siblingKeyOf(pod.metadata.namespace, pod) ?? pod.metadata.uid, pod]),
-  );
+  const speakers = new Map(newestFirst.map((pod) => [revisionOf(pod)?.key ?? pod.metadata.uid, pod]));
   const problems: Finding[] = [];
   for (const pod of speakers.values()) problems.push(...(await findingsOn(subject, pod)));
   return orOk(problems, gated.length > 0 ? `${gated.length} gated, and none stuck` : 'no pod is gated');

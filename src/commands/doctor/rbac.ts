@@ -1,10 +1,10 @@
 /** Checks that jobgate has the rights that it needs, and reads Secrets only where it was invited. */
 import { isAllowed, type Action } from '../../cluster/client/access.js';
 import { find, list } from '../../cluster/client/api.js';
-import { SERVICE_ACCOUNTS } from '../../cluster/client/resources.js';
+import { POLICY_BINDINGS, SERVICE_ACCOUNTS } from '../../cluster/client/resources.js';
 import { NAMESPACE_ROLE, ROLE_BINDINGS, ROLE_MARK, SERVICE_ACCOUNT } from '../../cluster/self/bindings.js';
 import { readConfig } from '../../cluster/self/own-state.js';
-import { CA_SECRET, CONFIG_MAP, KEYS_SECRET, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
+import { CA_SECRET, CONFIG_MAP, KEYS_SECRET, ORDER_POLICIES, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
 import { listOf } from '../../rules/job/text.js';
 import type { Config } from '../../runtime/config.js';
 import { failed, inspectServer, orOk, restoreChart, type Diagnostic, type Finding, type Subject } from './check.js';
@@ -37,6 +37,10 @@ export function grantedByChart(config: Config, namespace: string): Action[] {
     actions('', 'namespaces', 'get list watch'),
     actions('jobgate.dev', 'jobruns', 'get list watch update'),
     actions('jobgate.dev', 'jobpolicies', 'list watch'),
+    actions('jobgate.dev', 'rolloutrecords', 'get list watch delete'),
+    ...ORDER_POLICIES.map((name) =>
+      actions('admissionregistration.k8s.io', POLICY_BINDINGS.plural, 'delete', { name }),
+    ),
     actions('apiextensions.k8s.io', 'customresourcedefinitions', 'get list watch'),
     actions('', 'resourcequotas', 'list watch'),
     actions('storage.k8s.io', 'storageclasses', 'get'),
@@ -64,6 +68,8 @@ export function grantedByBinding(config: Config, namespace: string): Action[] {
     actions('batch', 'jobs/status', 'patch'),
     actions('', 'pods', 'delete'),
     actions('jobgate.dev', 'jobruns', 'create delete'),
+    actions('jobgate.dev', 'rolloutrecords', 'create update'),
+    actions('apps', 'replicasets', 'get'),
     actions('', 'configmaps serviceaccounts services persistentvolumeclaims', 'get list watch'),
     actions('apps', 'deployments statefulsets daemonsets', 'get list watch'),
     actions('discovery.k8s.io', 'endpointslices', 'list watch'),

@@ -4,7 +4,7 @@ import { mayI } from '../../cluster/client/access.js';
 import { ApiError, find, tolerating, type Resource } from '../../cluster/client/api.js';
 import { deleteJob } from '../../cluster/client/jobs.js';
 import { CLUSTER_ROLE_BINDINGS, CONTEXT_RESOURCES, JOBS, ROLE_BINDINGS } from '../../cluster/client/resources.js';
-import { readReleaseHooks } from '../../cluster/deployers/helm-releases.js';
+import { readReleaseHooks, type ReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import { helmEventsOf, undoesWork } from '../../rules/job/hooks.js';
 import { inputSourcesOf } from '../../rules/job/inputs.js';
 import { isObject, serviceAccountOf, type Job, type PodSpec } from '../../rules/job/job.js';
@@ -47,8 +47,13 @@ export async function checkRelease({ api, namespace }: Cluster, { live, plan }: 
   if (!live || plan.origin.sender !== 'helm') return;
   const { name, creationTimestamp, annotations } = live.metadata;
   const { releases } = await readReleaseHooks(api, namespace);
+  // Helm applies each Job once. One that it created in this revision has only `--wait` to come, which needs a success.
+  const isPassed = ({ createdMs }: ReleaseHooks): boolean =>
+    outcomeOf(live) === 'Failed' && Date.parse(creationTimestamp) >= createdMs;
   if (helmEventsOf(live).length === 0)
-    return releases.filter(({ release }) => release === annotations?.[HELM_RELEASE]).forEach(refuseIfBusy);
+    return releases
+      .filter((one) => one.release === annotations?.[HELM_RELEASE] && !isPassed(one))
+      .forEach(refuseIfBusy);
   const owners = releases.filter(({ jobs }) => jobs.some(({ metadata }) => metadata.name === name));
   owners.forEach(refuseIfBusy);
   // A rollback leaves the hooks of the upgrade that it undid. To run one again would redo that upgrade's work.

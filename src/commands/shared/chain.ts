@@ -1,13 +1,14 @@
 /** What waits for what, read with the user's own rights. */
-import { hasStatus, tolerating, type KubeApi } from '../../cluster/client/api.js';
+import { tolerating, type KubeApi } from '../../cluster/client/api.js';
 import { findJob } from '../../cluster/client/jobs.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
 import { listGatedPods } from '../../cluster/client/pods.js';
-import type { KubeObject } from '../../rules/job/job.js';
+import type { Missing } from '../../rules/facts/observation.js';
+import type { Job, StringMap } from '../../rules/job/job.js';
 import { isDecided } from '../../rules/job/state.js';
 import { objectOf, partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import { isHeld } from '../../rules/plan/stamp.js';
-import { podWaitsIn, workloadOf, type StoredPod } from '../../rules/pods/pod.js';
+import { isSelectedBy, waitingPodOf, workloadOf, type StoredPod, type WaitingPod } from '../../rules/pods/pod.js';
 import type { UnreadyState } from '../../rules/prerequisites/kind.js';
 import { versionsOf } from '../../rules/runs/job-run.js';
 import { describeState } from '../../rules/verdict/say.js';
@@ -30,10 +31,10 @@ export interface Chains {
   ofPod(pod: StoredPod): Promise<Link[]>;
 }
 
-interface Waiting {
-  prerequisites: readonly Prerequisite[];
-  waiter?: KubeObject;
-}
+/** One prerequisite, and the Job or the pod that waits for it. */
+type Wait = { prerequisite: Prerequisite } & ({ waiter: Job } | { pod: WaitingPod });
+
+const waitsOf = (pod: WaitingPod): Wait[] => pod.prerequisites.map((prerequisite) => ({ prerequisite, pod }));
 
 export async function createChains(api: KubeApi, namespace: string, ownNamespace: string): Promise<Chains> {
   const [{ observer }, policies = []] = await Promise.all([
@@ -42,53 +43,49 @@ export async function createChains(api: KubeApi, namespace: string, ownNamespace
   ]);
   let gated: Promise<StoredPod[] | undefined> | undefined;
 
-  /** A held Job's own prerequisites, or those of a workload's gated pods. */
-  async function waitingOf(node: string, version?: string): Promise<Waiting> {
+  /** A held Job's own prerequisites, or those of the gated pods of a workload or behind a Service. */
+  async function waitsBehind(node: string, version?: string, selector?: StringMap): Promise<Wait[]> {
     const [kind, name = ''] = node.split('/');
     const job = kind === 'job' ? await tolerating([403], findJob(api, namespace, name)) : undefined;
     if (job && isHeld(job) && !isDecided(job)) {
       const plan = observer.plan(job, policies);
       const isMeant = version === undefined || versionsOf(plan).includes(version);
-      return { prerequisites: isMeant ? plan.settings['wait-for'] : [], waiter: plan.sent };
+      return isMeant ? plan.settings['wait-for'].map((prerequisite) => ({ prerequisite, waiter: plan.sent })) : [];
     }
     const pods = (await (gated ??= tolerating([403], listGatedPods(api, namespace)))) ?? [];
-    const all = pods.filter((pod) => workloadOf(pod) === node).flatMap((pod) => podWaitsIn(pod).prerequisites);
-    return { prerequisites: [...new Map(all.map((one) => [`${one.kind}/${one.name}`, one])).values()] };
+    const all = pods
+      .filter((pod) => workloadOf(pod) === node || isSelectedBy(selector, pod.metadata.labels))
+      .flatMap((pod) => waitsOf(waitingPodOf(pod)));
+    return [...new Map(all.map((one) => [`${one.prerequisite.kind}/${one.prerequisite.name}`, one])).values()];
   }
 
-  async function stateOf(
-    one: Prerequisite,
-    waiter: KubeObject | undefined,
-    workload: string,
-  ): Promise<Pick<Link, 'state' | 'cause'> | undefined> {
-    try {
-      const query = { namespace, prerequisites: [one], policies, waiter };
-      const [missing] = await (waiter ? observer.missing(query) : observer.missingForPod(query, workload));
-      return missing && { state: missing.detail ?? describeState(missing), cause: missing.state };
-    } catch (error) {
-      if (hasStatus(error, 403)) return { state: 'unknown: you may not read it', cause: 'Unreadable' };
-      throw error;
-    }
+  async function missingOf({ prerequisite, ...who }: Wait): Promise<Missing | undefined> {
+    const query = { namespace, prerequisites: [prerequisite], policies, ...who };
+    const missing = await tolerating([403], 'pod' in query ? observer.missingForPod(query) : observer.missing(query));
+    return missing
+      ? missing[0]
+      : { ...prerequisite, state: 'Unreadable', detail: 'unknown: you may not read it', triggers: [] };
   }
 
-  async function follow({ prerequisites, waiter }: Waiting, path: string[], seen: Set<string>): Promise<Link[]> {
+  async function follow(waits: Wait[], path: string[], seen: Set<string>): Promise<Link[]> {
     const links: Link[] = [];
-    for (const one of prerequisites) {
-      const state = await stateOf(one, waiter, path.at(-1)!);
-      if (state === undefined) continue;
+    for (const wait of waits) {
+      const one = await missingOf(wait);
+      if (!one) continue;
       const node = objectOf(one);
       const cycle = path.includes(node);
       const isNew = !cycle && !seen.has(node);
       seen.add(node);
-      const waitsFor = isNew ? await follow(await waitingOf(node, partsOfName(one)[1]), [...path, node], seen) : [];
-      links.push({ prerequisite: `${one.kind}/${one.name}`, ...state, cycle, waitsFor });
+      const behind = isNew ? await waitsBehind(node, partsOfName(one)[1], one.selector) : [];
+      const [state, waitsFor] = [one.detail ?? describeState(one), await follow(behind, [...path, node], seen)];
+      links.push({ prerequisite: `${one.kind}/${one.name}`, state, cause: one.state, cycle, waitsFor });
     }
     return links;
   }
 
   return {
-    ofJob: async (name) => follow(await waitingOf(`job/${name}`), [`job/${name}`], new Set()),
-    ofPod: (pod) => follow(podWaitsIn(pod), [workloadOf(pod)], new Set()),
+    ofJob: async (name) => follow(await waitsBehind(`job/${name}`), [`job/${name}`], new Set()),
+    ofPod: (pod) => follow(waitsOf(waitingPodOf(pod)), [workloadOf(pod)], new Set()),
   };
 }
 

@@ -2,14 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import { hasStatus, tolerating, visit, type KubeApi, type Resource } from '../../cluster/client/api.js';
 import { endHold, refetchJob } from '../../cluster/client/jobs.js';
-import { JOBS } from '../../cluster/client/resources.js';
+import { JOBS, POLICY_BINDINGS } from '../../cluster/client/resources.js';
 import { CONFIGURATION_RESOURCES, findConfiguration, ownNamespaceIn } from '../../cluster/self/webhooks.js';
 import { createClusterLedger } from '../../cluster/ledger/ledger.js';
 import { restoreTtl } from '../../controller/expiry/restore.js';
 import { hasHoldMarks, ownsRestoredField, releaseChange } from '../../rules/edits/hold.js';
 import { isTtlWithheld } from '../../rules/edits/ttl.js';
 import type { StoredJob, StoredMetadata } from '../../rules/job/job.js';
-import { WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
+import { ORDER_POLICIES, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
 import { endingOf, isDecided } from '../../rules/job/state.js';
 import { isHeld } from '../../rules/plan/stamp.js';
 import { messageOf, UserError } from '../../runtime/errors.js';
@@ -109,6 +109,10 @@ async function restoreTtls(api: KubeApi, say: Say): Promise<string[]> {
 }
 
 async function carryOut(api: KubeApi, configurations: Resource[], say: Say): Promise<void> {
+  // Without the webhooks, these would refuse every Job and every new revision that asks to wait.
+  for (const name of ORDER_POLICIES)
+    if (await tolerating([404], api.send({ method: 'DELETE', resource: POLICY_BINDINGS, name })))
+      await say(`deleted ${POLICY_BINDINGS.kind} ${name}`);
   for (const resource of configurations) {
     await tolerating([404], api.send({ method: 'DELETE', resource, name: WEBHOOK_CONFIGURATION }));
     await say(`deleted ${resource.kind} ${WEBHOOK_CONFIGURATION}`);

@@ -1,4 +1,4 @@
-/** Carries out the fate of finished Jobs: those whose TTL jobgate removed or guarded, and those with a new rerun token. */
+/** Carries out the fate of finished Jobs: those whose TTL jobgate removed or guarded, that have a new rerun token, or that failed. */
 import type { CachedJob } from '../../cluster/cache/job-index.js';
 import { changeJob, deletePodsOf, refetchJob } from '../../cluster/client/jobs.js';
 import { readPolicies } from '../../cluster/client/namespaces.js';
@@ -7,7 +7,13 @@ import type { StoredJob } from '../../rules/job/job.js';
 import { expiryOf } from '../../rules/plan/expiry.js';
 import { whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
-import { fateByToken, fateByTtl, tokenToCome, type Fate } from '../../rules/questions/finished-job.js';
+import {
+  fateByToken,
+  fateByTtl,
+  invitationToApply,
+  tokenToCome,
+  type Fate,
+} from '../../rules/questions/finished-job.js';
 import { againIn, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
 import type { Recorder } from '../records/recorder.js';
@@ -35,6 +41,9 @@ export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer
     Boolean(recordName) &&
     (takesTokens === 'own' ||
       (takesTokens === 'policy' && view.policiesIn(namespace).some(({ spec }) => spec?.settings?.rerun)));
+
+  const needsInvitation = ({ failure, held }: CachedJob): boolean =>
+    Boolean(failure?.needsInvitation) && !held && deps.config().replace;
 
   const isDue = (dueMs = Infinity): boolean => dueMs <= deps.nowMs();
 
@@ -68,14 +77,14 @@ export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer
   /** What comes next, if memory and a look at metadata show that there is nothing to do now. */
   async function whileIdle(cached: CachedJob): Promise<Next | undefined> {
     const { expiry, held, uid } = cached;
-    if (mayHaveToken(cached)) return undefined;
+    if (mayHaveToken(cached) || needsInvitation(cached)) return undefined;
     if (!expiry || held) return DONE;
     if (!isDue(expiry.dueMs)) return againIn(expiry.dueMs - deps.nowMs());
     return podless.has(uid) && (await kept.isUnchanged(cached)) ? kept.next(cached) : undefined;
   }
 
   return {
-    concerns: (job) => job.expiry !== undefined || mayHaveToken(job),
+    concerns: (job) => job.expiry !== undefined || mayHaveToken(job) || needsInvitation(job),
     forget(uid) {
       podless.delete(uid);
       doomedSinceMs.delete(uid);
@@ -89,6 +98,9 @@ export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer
       const policies = cached.takesTokens ? await readPolicies(api, cached.namespace) : [];
       const plan = deps.observer.plan(job, policies);
       if (whyLeftAlone(plan)) return DONE;
+      const invitation = needsInvitation(cached) && invitationToApply(job, plan);
+      // The change brings the Job back here.
+      if (invitation) return changeJob(api, job, invitation).then(() => DONE);
 
       const fate = await fateOf(cached, job, plan, policies);
       const next = fate.fate === 'delete' ? await remove(job, fate) : undefined;

@@ -98,7 +98,7 @@ export function createUpkeep(deps: ControllerDeps): Upkeep {
       if (!run) return DONE;
       if (run.spec.outcome === 'Running') await close(run);
       else if (surplus && lastUsedMs(run) === summary.lastUsedMs) await ledger.remove(run);
-      else if (lagsBehindJob(deps, { ...run.spec, namespace })) await followJob(deps, run);
+      else if (lagsBehindJob(deps, run.spec)) await followJob(deps, run);
       else if (awaits(summary)) return findWitnesses(run);
       return DONE;
     },

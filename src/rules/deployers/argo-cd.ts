@@ -1,7 +1,7 @@
 import { argoPhasesOf, helmEventsOf, isHook, runsBeforeInstall } from '../job/hooks.js';
 import { isObject, lastAppliedOf, managersOf, type Job, type KubeObject, type StringMap } from '../job/job.js';
 import { ARGO_SYNC_OPTIONS, ARGO_TRACKING, ARGO_WAVE, INSTANCE_LABEL, LAST_APPLIED } from '../job/names.js';
-import type { Deployer, ReleaseSource } from './deployer.js';
+import type { Deployer, ReleaseSource, Sync } from './deployer.js';
 import { isHelmManager } from './helm.js';
 
 const isManager = (manager: string): boolean => /^argocd(-(application-)?controller)?$/.test(manager);
@@ -40,11 +40,11 @@ type Application = {
   };
 };
 
-function syncingSince({ status }: Application, namespace: string, name: string): string | undefined {
+function syncOf({ status }: Application, namespace: string, name: string): Sync | undefined {
   const job = status?.resources?.find((one) => one.kind === 'Job' && one.namespace === namespace && one.name === name);
-  return job?.status === 'OutOfSync' && status?.operationState?.phase === 'Running'
-    ? status.operationState.startedAt
-    : undefined;
+  const { phase, startedAt } = status?.operationState ?? {};
+  if (job?.status !== 'OutOfSync' || !startedAt || phase === 'Succeeded') return undefined;
+  return { sinceMs: Date.parse(startedAt), hasFailed: phase !== 'Running' };
 }
 
 const deploysTo = ({ spec, status }: Application, namespace: string): boolean =>
@@ -59,7 +59,7 @@ function revisionOf({ status }: Application): unknown {
 /** An application outside Argo CD's own namespace is tracked as NAMESPACE_NAME. */
 function source(release: string, argoCdNamespace: string): ReleaseSource {
   const [name = '', namespace = argoCdNamespace] = release.slice('argo-cd/'.length).split('_').reverse();
-  return { resource: APPLICATIONS, namespace, name, deploysTo, revisionOf, syncingSince };
+  return { resource: APPLICATIONS, namespace, name, deploysTo, revisionOf, syncOf };
 }
 
 function recreates({ metadata }: Job): string | undefined {

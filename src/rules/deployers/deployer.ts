@@ -1,6 +1,11 @@
 import type { Job, JsonObject, KubeObject, Metadata, StringMap } from '../job/job.js';
 import type { Resource } from '../job/resource.js';
 
+export interface Sync {
+  sinceMs: number;
+  hasFailed: boolean;
+}
+
 export interface ReleaseSource {
   resource: Resource;
   namespace: string;
@@ -8,8 +13,8 @@ export interface ReleaseSource {
   /** A Job can name any release in its labels, so only a source that deploys to the Job's namespace is used. */
   deploysTo(object: JsonObject, namespace: string): boolean;
   revisionOf(object: JsonObject): unknown;
-  /** When the sync began that is under way and is to change this Job. */
-  syncingSince?(object: JsonObject, namespace: string, job: string): string | undefined;
+  /** The sync that has yet to change this Job, and is under way or has failed. */
+  syncOf?(object: JsonObject, namespace: string, job: string): Sync | undefined;
 }
 
 /** How to find what a deployer installed. A release's id begins with its deployer, as in `helm/shop`. */

@@ -18,7 +18,7 @@ export interface EarlierRevision {
 export type Intent =
   /** `succeeded` is Helm's word for this revision. */
   | { to: 'run-hook'; job: Job; succeeded: boolean }
-  /** `previous` is the Job in the revision before. */
+  /** `previous` is the Job in the revision that last applied it. */
   | { to: 'apply'; job: Job; previous?: Job }
   /** Argo CD shows it as OutOfSync, and does not say what it will become. */
   | { to: 'sync' };
@@ -40,8 +40,11 @@ export interface Deploy {
   witnesses: Witness[];
   /** A digest of the revision of their source. */
   source?: string;
-  /** Only when the question is whether a Job has been done. `trigger` changes when the deploy moves on. */
-  underWay?: { sinceMs: number; intent?: Intent; trigger: Trigger };
+  /**
+   * Only when the question is whether a Job has been done. `trigger` changes when the deploy moves on. One that
+   * `hasFailed` may have rolled a workload out without reaching the Job.
+   */
+  underWay?: { sinceMs: number; intent?: Intent; trigger: Trigger; hasFailed: boolean };
 }
 
 /** The number of the last revision in which the Job ran or was skipped. A run that has no mark is placed by its time. */

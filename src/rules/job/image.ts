@@ -1,4 +1,8 @@
-import type { Container, Job } from './job.js';
+import type { Container, Job, PodSpec } from './job.js';
+
+/** Of the main containers of a pod, or of a pod template. */
+export const imagesOf = ({ spec }: { spec?: PodSpec }): string[] =>
+  (spec?.containers ?? []).map(({ image = '' }) => image);
 
 export function parseImage(image: string): { tag: string | undefined; pinned: boolean } {
   const [name = '', digest] = image.split('@');

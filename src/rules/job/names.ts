@@ -16,6 +16,8 @@ export const SERIES_LABEL = 'jobgate.dev/series-id';
 export const WAIT_LABEL = 'jobgate.dev/wait';
 export const WAIT_FOR_ANNOTATION = 'jobgate.dev/wait-for';
 export const POD_GATE = 'jobgate.dev/wait';
+/** On such a pod once jobgate has admitted it: a digest of its template. */
+export const REVISION_LABEL = 'jobgate.dev/revision';
 
 export const STAMP_ANNOTATION = 'jobgate.dev/stamp';
 export const HELD_PARALLELISM_ANNOTATION = 'jobgate.dev/held-parallelism';
@@ -64,6 +66,8 @@ export const FIELD_MANAGER = 'jobgate';
 
 /** A cluster has one jobgate, so these names do not depend on the Helm release. */
 export const WEBHOOK_CONFIGURATION = 'jobgate';
+/** The admission policies, and their bindings, that keep the order while jobgate is down. */
+export const ORDER_POLICIES = ['jobgate-pods-while-down', 'jobgate-jobs-while-down'];
 export const CONFIG_MAP = 'jobgate-config';
 export const CA_SECRET = 'jobgate-ca';
 export const KEYS_SECRET = 'jobgate-keys';

@@ -1,11 +1,13 @@
 /** Reading a pod that asks to wait. */
-import { controllerOf, type KubeObject, type PodSpec, type StoredMetadata } from '../job/job.js';
+import { imagesOf } from '../job/image.js';
+import { controllerOf, type KubeObject, type PodSpec, type StoredMetadata, type StringMap } from '../job/job.js';
 import { IGNORE_LABEL, POD_GATE, WAIT_FOR_ANNOTATION, WAIT_LABEL } from '../job/names.js';
 import { quote } from '../job/text.js';
 import { objectOf, SYNTAX, type Prerequisite } from '../plan/setting-values.js';
 
 export interface Pod extends KubeObject {
-  spec?: Pick<PodSpec, 'nodeName' | 'schedulingGates'>;
+  spec?: PodSpec;
+  status?: { phase?: string };
 }
 
 export interface StoredPod extends Pod {
@@ -16,6 +18,18 @@ export interface StoredPod extends Pod {
 export interface PodWaits {
   prerequisites: Prerequisite[];
   problem?: string;
+  /** It asks for an order that cannot be understood. */
+  isInvalid?: boolean;
+}
+
+/** What the question of a pod's wait needs to know of the pod. */
+export interface WaitingPod {
+  prerequisites: readonly Prerequisite[];
+  /** As KIND/NAME. */
+  workload: string;
+  images: readonly string[];
+  createdMs: number;
+  hasController: boolean;
 }
 
 /** A chart may well give all of its pods the same annotations, also those of the Job that the rest wait for. */
@@ -37,8 +51,8 @@ export function podWaitsIn(pod: Pod): PodWaits {
   }
   const prerequisites = SYNTAX['wait-for'].parse(text);
   if (prerequisites) return withoutSelf(pod, prerequisites);
-  const problem = `${WAIT_FOR_ANNOTATION}: ${quote(text)} is not valid, so the pod does not wait. Use ${SYNTAX['wait-for'].expected}`;
-  return { prerequisites: [], problem };
+  const problem = `${WAIT_FOR_ANNOTATION}: ${quote(text)} is not valid. Use ${SYNTAX['wait-for'].expected}`;
+  return { prerequisites: [], problem, isInvalid: true };
 }
 
 /** The place of jobgate's gate among the pod's scheduling gates. */
@@ -49,11 +63,10 @@ export function gateIndexOf({ spec }: Pod): number | undefined {
 
 export const isGated = (pod: Pod): boolean => gateIndexOf(pod) !== undefined && !pod.metadata.deletionTimestamp;
 
-/** The same for the pods of one controller and revision. A ReplicaSet is one revision, and a StatefulSet has many. */
-export function siblingKeyOf(namespace: string, pod: Pod): string | undefined {
-  const controller = controllerOf(pod);
-  return controller && `${namespace}/${controller.uid}/${pod.metadata.labels?.['controller-revision-hash'] ?? ''}`;
-}
+export const isPastGate = (pod: Pod): boolean =>
+  gateIndexOf(pod) === undefined &&
+  !pod.metadata.deletionTimestamp &&
+  !['Succeeded', 'Failed'].includes(pod.status?.phase ?? '');
 
 /** The workload as `wait-for` would name it, or else the pod itself. A Deployment's name begins that of its ReplicaSets. */
 export function workloadOf(pod: Pod): string {
@@ -62,3 +75,17 @@ export function workloadOf(pod: Pod): string {
   if (kind === 'ReplicaSet' && name.endsWith(suffix)) return `deployment/${name.slice(0, -suffix.length)}`;
   return `${kind.toLowerCase()}/${name}`;
 }
+
+export function waitingPodOf(pod: Pod): WaitingPod {
+  return {
+    prerequisites: podWaitsIn(pod).prerequisites,
+    workload: workloadOf(pod),
+    images: imagesOf(pod),
+    createdMs: Date.parse(pod.metadata.creationTimestamp ?? ''),
+    hasController: controllerOf(pod) !== undefined,
+  };
+}
+
+/** A Service without a selector has no pods of its own. */
+export const isSelectedBy = (selector: StringMap | undefined, labels: StringMap = {}): boolean =>
+  Object.keys(selector ?? {}).length > 0 && Object.entries(selector!).every(([key, value]) => labels[key] === value);

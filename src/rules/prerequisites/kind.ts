@@ -1,4 +1,4 @@
-import type { KubeObject } from '../job/job.js';
+import type { KubeObject, StringMap } from '../job/job.js';
 import type { Resource } from '../job/resource.js';
 
 /** An object whose change may make a prerequisite ready. A cluster-scoped one has no namespace. */
@@ -19,6 +19,9 @@ export type UnreadyState =
   | 'NotComplete'
   | 'Failed'
   | 'NotSent'
+  | 'MayBeSent'
+  | 'OtherImage'
+  | 'NoRecord'
   | 'Uninstalled'
   | 'SecretsForbidden'
   | 'KindForbidden'
@@ -31,6 +34,8 @@ export interface Unready {
   detail?: string;
   /** Empty if only a change of the chart's values can make it ready. */
   triggers: Trigger[];
+  /** Of a Service: the labels of the pods that would make it ready. */
+  selector?: StringMap;
 }
 
 export interface Awaited {

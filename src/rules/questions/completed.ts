@@ -1,41 +1,66 @@
 /** Has this prerequisite Job been done? */
 import { isSameInstallation } from '../checks/installation.js';
 import { isSuperseded } from '../checks/run.js';
+import { deployerOf } from '../deployers/deployers.js';
 import type { Deploy, Intent } from '../facts/deploy.js';
 import { valueOf, type Fact } from '../facts/fact.js';
 import { helmEventsOf, runsBeforeInstall } from '../job/hooks.js';
-import type { Job, KubeObject } from '../job/job.js';
-import { outcomeOf } from '../job/state.js';
+import { imagesOf } from '../job/image.js';
+import type { Job } from '../job/job.js';
+import { finishedAtOf, outcomeOf } from '../job/state.js';
 import { planJob, planStored, type Plan } from '../plan/plan.js';
 import type { JobPolicy } from '../plan/policy.js';
+import type { WaitingPod } from '../pods/pod.js';
 import type { UnreadyState } from '../prerequisites/kind.js';
 import { showsInstallation } from '../runs/context.js';
-import { latestOf, versionsOf, type JobRun } from '../runs/job-run.js';
+import { lastUsedMs, latestOf, versionsOf, versionWithImage, type JobRun } from '../runs/job-run.js';
 
 export interface AwaitedJob {
   name: string;
+  /** As the reference names it. */
   version?: string;
-  /** The Job that waits. Without one, a pod is asking. */
-  waiter?: KubeObject;
+  /** Who waits: a Job, or a pod. */
+  waiter?: Job;
+  pod?: WaitingPod;
   /** The Job of that name, if it exists. */
   job?: Job;
   runs: readonly JobRun[];
   policies: readonly JobPolicy[];
   /** Of the Job's release. Undefined if it has none, or is not installed. */
   deploy: Fact<Deploy | undefined>;
+  /** The Job is past its TTL and its run no longer counts, so it is about to be created again. */
+  runsAgain?: boolean;
+  nowMs: number;
 }
 
 type Found = Omit<AwaitedJob, 'deploy'>;
 
-const hasVersion = ({ version }: Found, plan: Plan): boolean =>
-  version === undefined || versionsOf(plan).includes(version);
+/** kubectl and Flux announce nothing, and apply a workload before its Job. This is how long a pod allows for that. */
+const ARRIVAL_MS = 10_000;
+
+export const arrivalEndsMs = ({ createdMs }: WaitingPod): number => createdMs + ARRIVAL_MS;
+
+/** A reference without a version means the run with the image of whoever waits, if the Job is from the same repository. */
+export function versionMeant({ version, waiter, pod, job, runs }: Found): string | undefined {
+  const jobImages = job ? imagesOf(job.spec.template) : (latestOf(runs)?.spec.images ?? []);
+  return version ?? versionWithImage(waiter ? imagesOf(waiter.spec.template) : (pod?.images ?? []), jobImages);
+}
+
+function isMeant(found: Found, plan: Plan): boolean {
+  const version = versionMeant({ ...found, job: plan.sent });
+  return version === undefined || versionsOf(plan).includes(version);
+}
 
 /** The live Job, if it is the one that is meant. */
 export const jobMeant = (found: Found): Job | undefined =>
-  found.job && hasVersion(found, planStored(found.job, found.policies)) ? found.job : undefined;
+  found.job && isMeant(found, planStored(found.job, found.policies)) ? found.job : undefined;
 
-export const runMeant = ({ runs, version }: Found): JobRun | undefined =>
-  latestOf(runs.filter(({ spec }) => version === undefined || (spec.versions ?? [spec.version]).includes(version)));
+export function runMeant(found: Found): JobRun | undefined {
+  const version = versionMeant(found);
+  return latestOf(
+    found.runs.filter(({ spec }) => version === undefined || (spec.versions ?? [spec.version]).includes(version)),
+  );
+}
 
 /** Where the release cannot be read the run stands, since a wait for a right that nobody grants would never end. */
 function isUninstalled(run: JobRun, deploy: AwaitedJob['deploy']): boolean {
@@ -43,15 +68,18 @@ function isUninstalled(run: JobRun, deploy: AwaitedJob['deploy']): boolean {
   return !deploy.value || isSameInstallation(run, deploy.value) === false;
 }
 
-function stateOfRun(awaited: AwaitedJob, run: JobRun | undefined): UnreadyState | undefined {
+function whyNoRun({ version, pod, job, runs, nowMs }: AwaitedJob): UnreadyState {
+  if (job || runs.length > 0) return version === undefined ? 'OtherImage' : 'NotFound';
+  return pod && nowMs >= arrivalEndsMs(pod) ? 'NoRecord' : 'NotFound';
+}
+
+function stateOfRun(awaited: AwaitedJob, run: JobRun): UnreadyState | undefined {
   const { name, version, waiter, job, runs, deploy } = awaited;
-  if (!run) return 'NotFound';
-  const { outcome, forgetWith, context, undoneBy } = run.spec;
-  const isDeleted = outcome === 'Forgotten' || (outcome === 'Complete' && !job && forgetWith?.name === name);
-  // The deletion asks for another run, and a Job waits for that. A pod does only if it may have been an uninstall.
-  const awaitsRerun = waiter && (outcome === 'Forgotten' || version === undefined);
-  if (isDeleted && (awaitsRerun || !showsInstallation(context))) return 'NotFound';
-  if (outcome !== 'Complete' && outcome !== 'Forgotten') return outcome === 'Failed' ? 'Failed' : 'NotComplete';
+  const { outcome, series, forgetWith, undoneBy } = run.spec;
+  // The deletion asks for another run. In a series that spans names the deployer deletes old versions by itself.
+  const isDeleted = outcome === 'Complete' && !job && forgetWith?.name === name && (!version || series === name);
+  if (outcome === 'Forgotten' || isDeleted) return 'NotFound';
+  if (outcome !== 'Complete') return outcome === 'Failed' ? 'Failed' : 'NotComplete';
   if (isUninstalled(run, deploy)) return 'Uninstalled';
   // A pod has no timeout, so it does not wait for a run that nothing is about to start.
   return waiter && version === undefined && (undoneBy || isSuperseded(run, runs)) ? 'NotComplete' : undefined;
@@ -64,34 +92,53 @@ function isYetToApply(
   sinceMs: number,
   run: JobRun | undefined,
 ): boolean {
-  const { job, policies } = awaited;
+  const { job, policies, runsAgain } = awaited;
   const planOf = (manifest: Job): Plan => planJob(manifest, { policies, fieldManager: 'helm' });
   const isNewer = (time = ''): boolean => Date.parse(time) > sinceMs;
   const coming = planOf(intent.job);
-  if (!hasVersion(awaited, coming)) return false;
+  if (!isMeant(awaited, coming)) return false;
   if (intent.to === 'run-hook') return !intent.succeeded && !isNewer(run?.spec.startedAt);
   if (!job) return true;
-  if (isNewer(job.metadata.creationTimestamp) || planStored(job, policies).hash === coming.hash) return false;
-  // Another webhook may have changed the live Job, so the manifests are compared with each other.
-  return coming.hash !== (intent.previous && planOf(intent.previous).hash);
+  if (isNewer(job.metadata.creationTimestamp)) return false;
+  const live = planStored(job, policies);
+  if (runsAgain || (coming.settings.rerun ?? live.settings.rerun) !== live.settings.rerun) return true;
+  // Another webhook may have changed the live Job, so the manifests are compared with each other too.
+  return coming.hash !== live.hash && coming.hash !== (intent.previous && planOf(intent.previous).hash);
 }
 
-/** Whether the deploy under way has yet to create the Job, so that what has completed so far is not the run to wait for. */
+/** A deployer creates its hooks in order, so what a hook has not seen created will not come while it waits. */
+const awaitsDeploy = ({ waiter }: AwaitedJob, hasFailed: boolean): boolean =>
+  !waiter || !(hasFailed || helmEventsOf(waiter).length > 0 || runsBeforeInstall(waiter));
+
+/** Whether the deploy has yet to create the Job, so that what has completed so far is not the run to wait for. */
 function isYetToCome(awaited: AwaitedJob, { underWay, revision: now }: Deploy, run: JobRun | undefined): boolean {
-  const { job, waiter } = awaited;
-  // A deployer creates its hooks in order. What such a hook has not seen created will not come while it waits.
-  if (!underWay?.intent || (waiter && (helmEventsOf(waiter).length > 0 || runsBeforeInstall(waiter)))) return false;
+  if (!underWay?.intent || !awaitsDeploy(awaited, underWay.hasFailed)) return false;
   const { intent, sinceMs } = underWay;
-  if (intent.to === 'sync') return !(Date.parse(job?.metadata.creationTimestamp ?? '') >= sinceMs);
+  const createdMs = Date.parse(awaited.job?.metadata.creationTimestamp ?? '');
+  if (intent.to === 'sync') return !(createdMs >= sinceMs);
   const then = run?.spec.context?.release;
   const hasCome = then !== undefined && then.installedAt === now?.installedAt && then.revision >= now.revision;
-  return !hasCome && isYetToApply(awaited, intent, sinceMs, run);
+  // A run that was recorded late may be marked with a revision that began after its Job.
+  return (!hasCome || createdMs < sinceMs) && isYetToApply(awaited, intent, sinceMs, run);
+}
+
+/** For a rollout that no Helm revision accounts for: whether what was done before it began may be about to be redone. */
+function stateWithoutRevision(awaited: AwaitedJob, pod: WaitingPod, run: JobRun | undefined): UnreadyState | undefined {
+  const job = jobMeant(awaited);
+  const doneMs = job ? Date.parse(finishedAtOf(job) ?? '') : lastUsedMs(run!);
+  if (doneMs > pod.createdMs) return undefined;
+  // jobgate deletes an outdated Job of Argo CD's or Flux's, so that they create it again.
+  const wasDeleted = !awaited.job && run?.spec.keptFor !== undefined && deployerOf(run.spec).sendsMissingJobs;
+  if (awaited.runsAgain || wasDeleted) return 'NotSent';
+  return awaited.nowMs < arrivalEndsMs(pod) ? 'MayBeSent' : undefined;
 }
 
 /** Undefined if it has been done. */
 export function whyNotCompleted(awaited: AwaitedJob): UnreadyState | undefined {
-  const [job, run, deploy] = [jobMeant(awaited), runMeant(awaited), valueOf(awaited.deploy)];
+  const [job, run, deploy, { pod }] = [jobMeant(awaited), runMeant(awaited), valueOf(awaited.deploy), awaited];
   const ofJob = { Complete: undefined, Failed: 'Failed', none: 'NotComplete' } as const;
-  const state = job ? ofJob[outcomeOf(job) ?? 'none'] : stateOfRun(awaited, run);
-  return state ?? (deploy && isYetToCome(awaited, deploy, run) ? 'NotSent' : undefined);
+  const state = job ? ofJob[outcomeOf(job) ?? 'none'] : run ? stateOfRun(awaited, run) : whyNoRun(awaited);
+  if (state) return state;
+  if (deploy && isYetToCome(awaited, deploy, run)) return 'NotSent';
+  return pod?.hasController && !deploy?.revision ? stateWithoutRevision(awaited, pod, run) : undefined;
 }

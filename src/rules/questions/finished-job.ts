@@ -1,10 +1,11 @@
 /** Keep, delete or replace this finished Job? */
 import { deployerOf } from '../deployers/deployers.js';
+import type { JobChange } from '../edits/hold.js';
 import { senderOwnsAnnotation } from '../edits/owned-fields.js';
 import { valueOf } from '../facts/fact.js';
 import type { Observation } from '../facts/observation.js';
-import type { Job } from '../job/job.js';
-import { RERUN_ANNOTATION } from '../job/names.js';
+import { isIgnored, type Job } from '../job/job.js';
+import { LAST_APPLIED, RERUN_ANNOTATION } from '../job/names.js';
 import { finishedAtOf, outcomeOf } from '../job/state.js';
 import { runsEveryTime } from '../plan/defaults.js';
 import { expiryOf, isPastTtl } from '../plan/expiry.js';
@@ -16,12 +17,14 @@ import type { JobRun } from '../runs/job-run.js';
 import { describeToken, requestOf } from '../runs/tokens.js';
 import { describeObjections, describeSigns } from '../verdict/say.js';
 import type { Judgement } from '../verdict/verdict.js';
+import { decide } from './decide.js';
 import { standingOf } from './duplicate.js';
 
 export type Fate =
   /** `mayBeUpgrading`: Helm changes an input just before it updates the Job, and a deletion in between fails the upgrade. */
   { fate: 'delete'; why: string; mayBeUpgrading?: boolean } | { fate: 'keep'; untilMs?: number };
 
+export const FAILED_BEFORE = 'it failed, and is deployed again';
 const TTL_PASSED = 'its TTL has passed';
 
 /** A token that somebody else put on the Job goes with it, so deleting the Job would not run it. */
@@ -105,3 +108,29 @@ export async function whyReplacedAfterTtl(
 /** An update that changes a Job asks for it to run, even to a version that has run, unless a setting pins it. */
 export const updateAsksToRun = (before: Plan, after: Plan): boolean =>
   after.settings.run !== 'once-ever' && !(after.sources.version && before.hash === after.hash);
+
+/** Whether its deployer's next request, or the controller, is about to have a Job that is past its TTL run again. */
+export async function runsAgainAfterTtl(job: Job, plan: Plan, observation: Observation): Promise<boolean> {
+  const verdict = (): Promise<Judgement> => Promise.resolve(decide(plan, observation));
+  if (!deployerOf(plan.origin).sendsMissingJobs)
+    return (await whyReplacedAfterTtl(job, { before: plan, after: plan }, verdict)) !== undefined;
+  const run = observation.runs.find(({ metadata }) => metadata.name === recordNameOf(job));
+  return run !== undefined && fateByRun(plan, run, observation, true).fate === 'delete';
+}
+
+/** A failed ordinary Job runs again with the next deploy, changed or not. */
+export const runsAgainWithDeploy = (job: Job, { settings }: Plan): boolean =>
+  outcomeOf(job) === 'Failed' && settings.replace && !isIgnored(job) && !job.metadata.finalizers?.length;
+
+export const runsAgainWithRelease = (job: Job, plan: Plan, release: string): boolean =>
+  runsAgainWithDeploy(job, plan) && deployerOf(plan.origin).releases?.of(job, 'Job') === release;
+
+/**
+ * A client-side apply sends no request if nothing differs. A space after the manifest that it left on the Job means
+ * nothing to any parser, and makes the next one differ.
+ */
+export function invitationToApply(job: Job, plan: Plan): JobChange | undefined {
+  const manifest = job.metadata.annotations?.[LAST_APPLIED];
+  if (!manifest || manifest.endsWith(' ') || !runsAgainWithDeploy(job, plan)) return undefined;
+  return { metadata: { annotations: { [LAST_APPLIED]: `${manifest} ` } } };
+}

@@ -1,8 +1,10 @@
 /** May this Job or pod start? */
 import type { Observation, Waiting } from '../facts/observation.js';
 import type { Plan } from '../plan/plan.js';
-import type { Prerequisite } from '../plan/setting-values.js';
+import type { WaitingPod } from '../pods/pod.js';
 import type { GateRemoval, Judgement, PodVerdict } from '../verdict/verdict.js';
+import { arrivalEndsMs } from './completed.js';
+import type { Currency } from './let-through.js';
 
 /** Creation times are cut to the second, so a timeout counted from one would fire up to a second early. */
 const TRUNCATION_MS = 1000;
@@ -23,24 +25,27 @@ export function jobWaits(
   return { outcome: 'fail', cause: 'WaitTimeout', missing, timeout: text };
 }
 
-export interface PodFacts {
-  isEnforced: boolean;
-  prerequisites: readonly Prerequisite[];
-  /** Another pod of its controller and revision has started. */
-  hasSiblingPastGate: boolean;
-}
-
 /** A reason for a pod to start whatever its prerequisites are doing, so that they need not be read. */
-export function podStartsRegardless({
-  isEnforced,
-  prerequisites,
-  hasSiblingPastGate,
-}: PodFacts): GateRemoval | undefined {
+export function podStartsRegardless({ prerequisites }: WaitingPod, isEnforced: boolean): GateRemoval | undefined {
   if (!isEnforced) return 'mode';
-  if (prerequisites.length === 0) return 'unasked';
-  return hasSiblingPastGate ? 'sibling' : undefined;
+  return prerequisites.length === 0 ? 'unasked' : undefined;
 }
 
-export function podWaits({ missing, cycle }: Waiting): PodVerdict {
-  return missing.length === 0 ? { outcome: 'start', cause: 'ready' } : { outcome: 'wait', missing, cycle };
+export interface PodFacts extends Waiting {
+  currency: Currency;
+  /** Its controller would not remove it for being outdated. */
+  isKept: boolean;
+  nowMs: number;
+}
+
+/** An outdated pod never starts: the run that has completed may be that of the revision after it. */
+export function podWaits(pod: WaitingPod, { missing, cycle, currency, isKept, nowMs }: PodFacts): PodVerdict {
+  if (currency === 'outdated' && isKept) return { outcome: 'delete' };
+  if (missing.length === 0)
+    return currency === 'current' ? { outcome: 'start', cause: 'ready' } : { outcome: 'wait', missing };
+  const changesWithTime = missing.some(
+    ({ kind, state }) =>
+      state === 'MayBeSent' || (kind === 'job' && state === 'NotFound' && nowMs < arrivalEndsMs(pod)),
+  );
+  return { outcome: 'wait', missing, cycle, untilMs: changesWithTime ? arrivalEndsMs(pod) : undefined };
 }

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { deployerOf } from '../deployers/deployers.js';
-import { parseImage } from '../job/image.js';
+import { parseImage, repositoryOf } from '../job/image.js';
 import { podLabelsOf, type Job, type KubeObject, type Metadata, type StringMap } from '../job/job.js';
 import { clip } from '../job/text.js';
 import { roleOf, type StoredOrigin } from '../plan/kinds.js';
@@ -8,7 +8,7 @@ import type { Plan } from '../plan/plan.js';
 import type { Attempt, Failure } from './attempts.js';
 import type { RunContext } from './context.js';
 
-/** `Forgotten`: it completed, and its Job was then deleted. It stands for no Job, but pods that wait for it may start. */
+/** `Forgotten`: it completed, and its Job was then deleted. It counts for nothing, and only earlier releases wrote it. */
 export type Outcome = Attempt['outcome'] | 'Forgotten';
 
 export interface JobIdentity {
@@ -52,7 +52,6 @@ export interface RunSpec extends StoredOrigin {
   evicted?: string[];
   forgetWith?: JobIdentity;
   keptFor?: string;
-  awaitedByPods?: boolean;
   cause?: string;
   reason: string;
   failure?: Failure;
@@ -60,6 +59,7 @@ export interface RunSpec extends StoredOrigin {
   rerunTokens?: string[];
   recordedBy?: string;
   versions?: string[];
+  images?: string[];
   policies?: string[];
   context?: RunContext;
   parts?: StringMap;
@@ -112,6 +112,16 @@ export function attemptsOf({ spec }: JobRun): Attempt[] {
 function namesOfImage(image: string): (string | undefined)[] {
   const [{ tag }, digest] = [parseImage(image), image.split('@')[1]];
   return digest ? [tag, tag ? `${tag}@${digest}` : digest] : [tag ?? 'latest'];
+}
+
+/** The version of a Job with `jobImages` that has the image of one who waits for it, if they share a repository. */
+export function versionWithImage(images: readonly string[], jobImages: readonly string[]): string | undefined {
+  const twinOf = (image: string): string | undefined =>
+    jobImages.find((other) => repositoryOf(other) === repositoryOf(image));
+  const shared = images.filter(twinOf);
+  const own = shared.find((image) => jobImages.includes(image)) ?? shared[0];
+  // A webhook may pin the images of pods to digests, and leave those of Jobs alone.
+  return own && namesOfImage(own).at(twinOf(own)!.includes('@') ? -1 : 0);
 }
 
 /** Every name for the Job's version that `wait-for` accepts. */

@@ -1,5 +1,6 @@
 /** Every change of a JobRun. A function that returns undefined has found nothing to change. */
 import { argoPhasesOf } from '../job/hooks.js';
+import { imagesOf } from '../job/image.js';
 import { timestamp, type Job } from '../job/job.js';
 import { HASH_LABEL, SERIES_LABEL } from '../job/names.js';
 import { doesWork, finishedAtOf, outcomeOf } from '../job/state.js';
@@ -83,7 +84,7 @@ export function started(plan: Plan, namespace: string, start: RunStart, series: 
       ...carriedOver(plan, earlier),
       completions: plan.sent.spec.completions,
       forgetWith: forgetWithOf(plan),
-      awaitedByPods: series.some((run) => run.spec.awaitedByPods) || undefined,
+      images: imagesOf(plan.sent.spec.template).slice(0, MAX_VERSIONS),
       policies: policies.length > 0 ? policies : undefined,
       duplicates: earlier?.spec.duplicates ?? { stopped: 0, audited: 0 },
     },
@@ -207,10 +208,6 @@ export const tiedTo = (run: JobRun, job: Job): JobRun | undefined =>
   run.spec.keptFor === job.metadata.uid
     ? withSpec(run, { forgetWith: identityOf(job), keptFor: undefined })
     : undefined;
-
-export const awaitedByPods = (run: JobRun): JobRun => withSpec(run, { awaitedByPods: true });
-
-export const forgotten = (run: JobRun): JobRun => withSpec(run, { outcome: 'Forgotten' });
 
 /** The witnesses that a PreSync hook was waiting for have appeared. */
 export function witnessed(run: JobRun, present: readonly Witness[]): JobRun | undefined {

@@ -8,6 +8,7 @@ import { NO_MIGRATION } from '../plan/defaults.js';
 import { KINDS } from '../plan/kinds.js';
 import { policiesBehind, type Plan } from '../plan/plan.js';
 import { renderedRunOf } from '../plan/rendered.js';
+import { partsOfName } from '../plan/setting-values.js';
 import type { UnreadyState } from '../prerequisites/kind.js';
 import type { JobRun } from '../runs/job-run.js';
 import type { GateRemoval, Hold, Judgement, LetGo, PodVerdict, Remedy, Verdict } from './verdict.js';
@@ -53,7 +54,7 @@ export function describeRun({ metadata, spec }: JobRun): string {
 
 const GATE_REMOVALS: Record<GateRemoval, string> = {
   ready: 'its prerequisites are ready',
-  sibling: 'another pod of its controller is past the gate',
+  'let-through': 'its revision has been let through',
   unasked: 'it no longer asks to wait',
   mode: 'the namespace is not in enforce mode',
 };
@@ -67,6 +68,9 @@ const STATES: Record<Exclude<UnreadyState, 'KindForbidden'>, string> = {
   NotComplete: 'not complete',
   Failed: 'failed',
   NotSent: 'not sent yet in this deploy',
+  MayBeSent: 'it ran before this rollout, which may be about to change it',
+  OtherImage: 'no run with this image',
+  NoRecord: 'not found, and no run is on record',
   Uninstalled: 'ran for an installation that is gone',
   SecretsForbidden: 'jobgate may not read Secrets: set the chart value rbac.readSecrets',
   Unreadable: 'cannot be checked',
@@ -84,10 +88,31 @@ const describeWait = (missing: readonly Missing[], cycle?: readonly string[]): s
   describeMissing(missing) +
   (cycle ? `. That is a cycle, which cannot end by itself: ${cycle.join(' waits for ')}` : '');
 
-export const sayOfPod = (verdict: PodVerdict): string =>
-  verdict.outcome === 'start'
-    ? `released: ${GATE_REMOVALS[verdict.cause]}`
-    : `waiting for ${describeWait(verdict.missing, verdict.cycle)}`;
+const SHARED_REPLICAS =
+  'Until this rollout ends or is undone, Kubernetes gives it a share of any added replicas, so fewer pods may run than were asked for';
+
+/** A pod has no timeout, so it says what would end its wait. The command comes last, so that it can be copied whole. */
+function remediesFor(missing: readonly Missing[], { namespace, workload }: PodPlace): string[] {
+  const jobThat = (wanted: UnreadyState): string | undefined =>
+    missing.filter(({ state }) => state === wanted).map((one) => partsOfName(one)[0])[0];
+  const [failed, unrecorded] = [jobThat('Failed'), jobThat('NoRecord')];
+  const rerun = `Deploy again, roll back, or run it now: jobgate rerun ${failed} -n ${namespace}`;
+  if (failed) return workload.startsWith('deployment/') ? [SHARED_REPLICAS, rerun] : [rerun];
+  const markDone = `jobgate mark-done MANIFEST --job ${unrecorded} -n ${namespace}`;
+  return unrecorded ? [`Deploy it or, if it has run, as before a restore from a backup, record that: ${markDone}`] : [];
+}
+
+type PodPlace = { namespace: string; workload: string };
+
+export function sayOfPod(verdict: PodVerdict, pod: PodPlace): string {
+  if (verdict.outcome === 'start') return `released: ${GATE_REMOVALS[verdict.cause]}`;
+  if (verdict.outcome === 'delete') return `deleted: ${pod.workload} has moved on to another revision`;
+  if (verdict.missing.length === 0)
+    return `still gated: ${pod.workload} has changed, and may no longer want this revision`;
+  return [`waiting for ${describeWait(verdict.missing, verdict.cycle)}`, ...remediesFor(verdict.missing, pod)].join(
+    '. ',
+  );
+}
 
 export const describeGround = ({ name, evidence }: Ground): string => `${name}, since ${evidence}`;
 

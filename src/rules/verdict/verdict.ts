@@ -72,10 +72,14 @@ export type Verdict =
   | { outcome: 'refuse'; cause: 'NotReplaceable'; what: string; obstacle?: string };
 
 /** Why a pod's gate comes off. */
-export type GateRemoval = 'ready' | 'sibling' | 'unasked' | 'mode';
+export type GateRemoval = 'ready' | 'let-through' | 'unasked' | 'mode';
 
 export type PodVerdict =
-  { outcome: 'start'; cause: GateRemoval } | { outcome: 'wait'; missing: readonly Missing[]; cycle?: string[] };
+  | { outcome: 'start'; cause: GateRemoval }
+  /** Its workload has moved on to another revision. */
+  | { outcome: 'delete' }
+  /** At `untilMs` the verdict may change by itself. With nothing missing, its workload has changed. */
+  | { outcome: 'wait'; missing: readonly Missing[]; cycle?: string[]; untilMs?: number };
 
 export const badSettings = (errors: string[]): Verdict & { outcome: 'refuse' } => ({
   outcome: 'refuse',
