@@ -7,6 +7,7 @@ import { parseOptions, type Options, type PartName } from './options.js';
 import { creation } from './parts/creation.js';
 import { duplicate } from './parts/duplicate.js';
 import { fleet } from './parts/fleet.js';
+import { gates } from './parts/gates.js';
 import { memory } from './parts/memory.js';
 import { outsiders } from './parts/outsiders.js';
 import { releases } from './parts/releases.js';
@@ -27,6 +28,7 @@ const PARTS: Record<PartName, (bench: Bench) => Promise<void>> = {
   reviews,
   creation,
   duplicate,
+  gates,
   outsiders,
   memory,
   releases,

@@ -4,6 +4,7 @@ const PARTS = [
   'reviews',
   'creation',
   'duplicate',
+  'gates',
   'outsiders',
   'memory',
   'releases',

@@ -3,7 +3,7 @@ export interface Score {
   /** The figures behind the result. */
   detail: string;
   result: number;
-  unit: 'times' | 'MiB' | 's' | 'versions';
+  unit: 'times' | 'MiB' | 's' | 'versions' | 'calls';
   target: number;
   moreIsBetter?: boolean;
 }

@@ -17,7 +17,8 @@ const withEnv = (env, options = {}) =>
 
 describe('jobgate advise', () => {
   it.each([
-    ['true', 'job/migrate@1.0', 0, /no setting is needed\.\n$/],
+    ['true', 'job/migrate', 0, /no setting is needed\.\n$/],
+    ['true', 'job/migrate@7', 1, /for job\/migrate of version 7, but that Job's is\s1\.0\. Name that version/],
     ['true', 'job/migrat', 0, /Deployment shop: its pods wait, with no timeout, for job\/migrat, which is not in the/],
     ['true', 'jobs/migrate', 1, /Deployment shop: jobgate.dev\/wait-for: "jobs\/migrate" is not valid/],
     ['true', undefined, 1, /Deployment shop: the label jobgate.dev\/wait has no effect without/],
@@ -25,9 +26,31 @@ describe('jobgate advise', () => {
   ])('checks a pod template with wait: %s and wait-for: %s', async (label, waitFor, code, told) => {
     const metadata = { labels: { 'jobgate.dev/wait': label }, annotations: { 'jobgate.dev/wait-for': waitFor } };
     const app = { ...APP, spec: { template: { ...APP.spec.template, metadata } } };
-    expect(await advise([app, hook()], '--sender', 'helm', '--strict')).toMatchObject({
+    expect(await advise([app, job()], '--sender', 'helm', '--strict')).toMatchObject({
       code,
       stdout: expect.stringMatching(told),
+    });
+  });
+
+  const ownImage = {
+    containers: [{ name: 'app', image: APP.spec.template.spec.containers[0].image.replace(/:.*/, ':7') }],
+  };
+  it.each([
+    [{ strategy: { type: 'Recreate' } }, {}, job(), 1, 'its strategy removes old pods'],
+    [{ replicas: 4 }, {}, job(), 1, 'its strategy removes old pods'],
+    [{ strategy: { rollingUpdate: { maxUnavailable: 1 } } }, {}, job(), 1, 'its strategy removes old pods'],
+    [{ replicas: 3 }, {}, job(), 0, 'no setting is needed'],
+    [{ replicas: 9, strategy: { rollingUpdate: { maxUnavailable: 0 } } }, {}, job(), 0, 'no setting is needed'],
+    [{}, ownImage, job(), 1, 'with their own image, 7'],
+    [{}, { nodeName: 'node' }, job(), 1, 'sets nodeName cannot wait'],
+    [{}, {}, hook(), 0, 'a post- hook'],
+    [{}, {}, job({ container: { envFrom: [{ configMapRef: { name: 'sql' } }] } }), 0, 'ConfigMap sql changes'],
+  ])('checks a waiting Deployment with %j and %j (%#)', async (spec, pod, awaited, code, told) => {
+    const metadata = { labels: { 'jobgate.dev/wait': 'true' }, annotations: { 'jobgate.dev/wait-for': 'job/migrate' } };
+    const app = { ...APP, spec: { ...spec, template: { metadata, spec: { ...APP.spec.template.spec, ...pod } } } };
+    expect(await advise([app, awaited], '--sender', 'helm', '--strict')).toMatchObject({
+      code,
+      stdout: expect.stringContaining(told),
     });
   });
 

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { gateNewPod } from '../../src/admission/pod.js';
 import { CONFIG_MAPS, NAMESPACES, PODS, SECRETS } from '../../src/cluster/client/resources.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
@@ -64,26 +64,21 @@ test.for([
   }),
 );
 
-test('a sibling past the gate releases its own revision, for ten minutes after it has gone', () =>
+test('a pod past the gate lets its own revision through, also for a jobgate that starts when the pod is long gone', () =>
   scenario(async (stage) => {
-    const { create, remove, after } = stage;
-    const of = (revision: string, gates = [GATE]) => pod('job/absent', { owned: true, revision, gates });
+    const { create, remove, after, stop, start } = stage;
+    const of = (revision: string, gates = [GATE]) => pod(`job/absent@${revision}`, { owned: true, revision, gates });
     await create(PODS, 'old', of('1'));
     await create(PODS, 'new', of('2'));
     await create(PODS, 'past', of('1', []));
     expect(gated(stage)).toEqual(['new']);
 
     for (const name of ['old', 'past']) await remove(PODS, name);
-    await after(9 * MINUTE);
+    stop();
+    await after(60 * MINUTE);
+    await start();
     await create(PODS, 'healed', of('1'));
     expect(gated(stage)).toEqual(['new']);
-
-    await remove(PODS, 'healed');
-    await remove(PODS, 'new');
-    await after(11 * MINUTE);
-    await create(PODS, 'late', of('1'));
-    await create(PODS, 'again', of('2'));
-    expect(gated(stage)).toEqual(['late', 'again']);
   }));
 
 test.for([
@@ -128,76 +123,58 @@ test.for(['Job', 'pod'])('a cycle through a Deployment is named at once when the
   }),
 );
 
-describe.for(['job/migrate@1', 'job/migrate'])(
-  'after a cleanup has deleted the Job that pods wait for as %s',
-  (waitFor) => {
-    async function cleanUp(stage: Stage, { scaledToZero = false } = {}) {
-      await stage.create(PODS, 'first', pod(waitFor));
-      await stage.finish(await stage.send(helmJob('migrate')));
-      if (scaledToZero) await stage.remove(PODS, 'first');
-      await stage.deleteJob('migrate');
-      expect(stage.runs()).toMatchObject([{ outcome: 'Forgotten' }]);
-    }
-
-    test.for([false, true])('a new pod starts, and a Job waits for the next run (scaled to zero: %s)', (scaledToZero) =>
-      scenario(async (stage) => {
-        await cleanUp(stage, { scaledToZero });
-        stage.stop();
-        await stage.start();
-        await stage.create(PODS, 'later', pod(waitFor));
-        await stage.send(plainJob('seed', { settings: { 'wait-for': waitFor } }));
-        await stage.after(MINUTE);
-        expect([gated(stage), stage.stateOf('seed')]).toEqual([[], 'Held']);
-        expect(stage.events().filter((reason) => reason === 'Forgotten')).toHaveLength(1);
-      }),
-    );
-
-    test.for([{}, { run: 'once-ever' }, { run: 'once' }])('the Job runs when it is sent again with %o', (settings) =>
-      scenario(async (stage) => {
-        await cleanUp(stage);
-        await stage.send(helmJob('migrate', { settings }));
-        await stage.create(PODS, 'later', pod(waitFor));
-        expect([stage.pods(), gated(stage)]).toEqual([['migrate', 'migrate'], ['later']]);
-        expect(stage.runs()).toMatchObject([{ cause: 'Forgotten', earlierAttempts: [{ outcome: 'Complete' }] }]);
-      }),
-    );
-
-    test('a pod waits if nothing tells a cleanup from an uninstall, until the Job has run again', () =>
-      scenario(
-        async (stage) => {
-          await stage.create(PODS, 'first', pod(waitFor));
-          await stage.finish(await stage.send(helmJob('migrate')));
-          await stage.deleteJob('migrate');
-          await stage.create(PODS, 'later', pod(waitFor));
-          expect(gated(stage)).toEqual(['later']);
-          await stage.finish(await stage.send(helmJob('migrate')));
-          expect(gated(stage)).toEqual([]);
-        },
-        { helmDriver: 'sql' },
-      ));
-
-    test('a pod of the next installation waits', () =>
-      scenario(async (stage) => {
-        await cleanUp(stage);
-        await stage.helm.uninstall();
-        await stage.helm.upgrade();
-        await stage.create(PODS, 'later', pod(waitFor));
-        expect(gated(stage)).toEqual(['later']);
-      }));
-  },
+test.for(['job/migrate@1', 'job/migrate'])(
+  'once a cleanup has deleted %s, its revision still scales from zero, and a new one waits for the next run',
+  (waitFor) =>
+    scenario(async (stage) => {
+      const { create, send, finish, remove, deleteJob, runs } = stage;
+      await create(PODS, 'first', pod(waitFor, { owned: true, revision: '1' }));
+      await finish(await send(helmJob('migrate')));
+      await remove(PODS, 'first');
+      await deleteJob('migrate');
+      expect(runs()).toEqual([]);
+      await create(PODS, 'later', pod(waitFor, { owned: true, revision: '1' }));
+      await create(PODS, 'new', pod(`${waitFor},`, { owned: true, revision: '2' }));
+      expect(gated(stage)).toEqual(['new']);
+      await finish(await send(helmJob('migrate')));
+      expect(gated(stage)).toEqual([]);
+    }),
 );
 
-test('a version that ran while its pods were scaled to zero lets them start once its Job is deleted', () =>
+test('a rollout that no Helm revision accounts for allows ten seconds for its Job to change', () =>
   scenario(async (stage) => {
-    await stage.create(PODS, 'first', pod('job/migrate@1'));
-    await stage.finish(await stage.send(helmJob('migrate')));
-    await stage.remove(PODS, 'first');
-    await stage.send(helmJob('migrate', { image: 'migrate:2' }));
-    await stage.finish('migrate');
-    await stage.deleteJob('migrate');
-    await stage.create(PODS, 'later', pod('job/migrate@2'));
+    await stage.finish(await stage.send(plainJob('migrate')));
+    await stage.create(PODS, 'app', pod('job/migrate', { owned: true }));
+    await stage.after(8 * SECOND);
+    expect(gated(stage)).toEqual(['app']);
+    await stage.after(2 * SECOND);
     expect(gated(stage)).toEqual([]);
   }));
+
+test.for([false, true])(
+  'a bare reference follows the image, from a pod and from a Job (the Job is gone: %s)',
+  (isGone) =>
+    scenario(async (stage) => {
+      const { create, send, finish, stateOf } = stage;
+      const withImage = (image: string) => ({
+        ...pod('job/migrate'),
+        spec: { schedulingGates: [GATE], containers: [{ image }] },
+      });
+      for (const image of ['shop:1', 'shop:2']) await finish(await send(plainJob('migrate', { image })));
+      if (isGone) await stage.deleteJob('migrate');
+      const images = {
+        older: 'shop:1',
+        pinned: `docker.io/library/shop:2@sha256:${'a'.repeat(64)}`,
+        newer: 'shop:3',
+        other: 'web:3',
+      };
+      for (const [name, image] of Object.entries(images)) await create(PODS, name, withImage(image));
+      await send(plainJob('seed', { image: 'shop:3', input: 'seed', settings: { 'wait-for': 'job/migrate' } }));
+      expect([gated(stage), stateOf('seed')]).toEqual([['newer'], 'Held']);
+      await finish(await send(plainJob('migrate', { image: 'shop:3' })));
+      expect([gated(stage), stateOf('seed')]).toEqual([[], 'Running']);
+    }),
+);
 
 const DIGEST = `sha256:${'a'.repeat(64)}`;
 
@@ -230,6 +207,7 @@ test.for([
   };
   expect(gateNewPod({} as never, { namespace: NAMESPACE, pod: of(own, []) } as never)).toEqual({
     allowed: true,
+    patch: [expect.objectContaining({ path: '/metadata/labels/jobgate.dev~1revision' })],
     warnings: [expect.stringContaining('own workload')],
   });
   return scenario(async (stage) => {

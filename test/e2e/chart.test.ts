@@ -117,6 +117,7 @@ describe('rendering', () => {
     expect(rules.flatMap(({ verbs, resources }) => (verbs.includes('create') ? resources : []))).toEqual([
       'events',
       'jobruns',
+      'rolloutrecords',
     ]);
   });
 

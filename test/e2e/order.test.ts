@@ -1,9 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { helmRelease, HELMS, hook, IMAGE } from '../fixtures/helm-release.js';
-import { runProgram } from '../fixtures/run-program.js';
 import {
   CHART,
   eventually,
@@ -14,7 +13,7 @@ import {
   useTestbed,
   warningsOf,
 } from './testbed/index.js';
-import { NODE, startOtherWebhook } from './testbed/other-webhook.js';
+import { startOtherWebhook } from './testbed/other-webhook.js';
 
 const EXAMPLE = join(REPOSITORY, 'examples/ordered');
 const DEPLOYERS = ['helm3', 'helm4', 'argo-cd'];
@@ -24,13 +23,6 @@ const PATIENCE = { timeoutMs: 120_000, intervalMs: 250 };
 const bed = useTestbed({ argo: true, workloads: true, values: { webhook: { timeoutSeconds: 30 } } });
 
 const isPodEntry = ({ name }) => name === 'pods.jobgate.dev';
-
-// On a loaded machine a review can outlast the entry's short timeout, and its pod would then not wait.
-beforeAll(async () => {
-  const kind = 'MutatingWebhookConfiguration';
-  const index = (await bed.api.get(kind, 'jobgate')).webhooks.findIndex(isPodEntry);
-  await bed.api.patch(kind, 'jobgate', [{ op: 'add', path: `/webhooks/${index}/timeoutSeconds`, value: 30 }]);
-});
 
 const until = (check) => eventually(check, PATIENCE);
 /** Such as `migrate:1.0`. */
@@ -206,11 +198,7 @@ describe.concurrent('the example', { timeout: 600_000 }, () => {
     await shop.deploy('1.0');
     await shop.serving('app:1.0', 2);
     await ns.deleteJob('migrate');
-    await until(async () => expect(await ns.jobRuns()).toMatchObject([{ spec: { outcome: 'Forgotten' } }]));
-    const jobgate = (...args) => runProgram([...args, '-n', ns.name], { kubeconfig: bed.cluster.kubeconfig });
-    expect((await jobgate('explain', 'job/migrate')).stdout).toMatch(/Complete at \S+, and Forgotten since/);
-    expect((await jobgate('rerun', 'migrate')).stderr).toContain('the next deploy or sync runs it');
-    expect((await jobgate('forget', 'migrate', '--dry-run')).stderr).toContain('pods wait for Job migrate');
+    await until(async () => expect(await ns.jobRuns()).toEqual([]));
 
     succeeded(await ns.kubectl(['rollout', 'restart', 'deployment/app']));
     succeeded(await ns.kubectl(['rollout', 'status', 'deployment/app'], { timeoutMs: 200_000 }));
@@ -285,7 +273,7 @@ describe.concurrent.each(HELMS)('under %s, pods that wait for job/migrate', { ti
 });
 
 describe.concurrent('a pod', { timeout: 300_000 }, () => {
-  test('is never refused or kept long by the webhook, whatever the chart is told', async () => {
+  test('is never kept long by the webhook, whatever the chart is told', async () => {
     const flags = ['--set=failurePolicy=Fail,webhook.timeoutSeconds=30', '--show-only=templates/mutating-webhook.yaml'];
     const { webhooks } = parse(
       succeeded(await bed.helm4(['template', 'jobgate', CHART, '-n', JOBGATE_NAMESPACE, ...flags])),
@@ -304,31 +292,25 @@ describe.concurrent('a pod', { timeout: 300_000 }, () => {
     await until(async () => expect(await admit(ns, asks)).toEqual([[GATE]]));
     expect(await admit(ns, pod('app', 'job/absent', { schedulingGates: [other] }))).toEqual([[other, GATE]]);
     expect(await admit(ns, pod('app', 'job/absent', { schedulingGates: [GATE] }))).toEqual([[GATE]]);
-    expect(await admit(audited, asks)).toEqual([undefined]);
+    expect(await admit(audited, asks)).toEqual([undefined, expect.stringContaining('the pods will not wait')]);
     expect(await admit(ns, { ...asks, metadata: { ...asks.metadata, labels: {} } })).toEqual([undefined]);
-    expect(await admit(ns, pod('app', 'jobs/absent'))).toEqual([
-      undefined,
-      expect.stringContaining('"jobs/absent" is not valid'),
-    ]);
+    await expect(admit(ns, pod('app', 'absent'))).rejects.toThrow('"absent" is not valid');
     expect(await admit(ns, pod('app', undefined))).toEqual([
       undefined,
       expect.stringContaining('without the annotation'),
     ]);
-    expect(await admit(ns, pod('app', 'job/absent', { nodeName: 'node' }))).toEqual([
-      undefined,
-      expect.stringContaining('nodeName'),
-    ]);
+    await expect(admit(ns, pod('app', 'job/absent', { nodeName: 'node' }))).rejects.toThrow('nodeName cannot wait');
   });
 
-  test('that a later webhook puts on a node is admitted, without the gate', async ({ onTestFinished }) => {
+  test('that a later webhook puts on a node is refused', async ({ onTestFinished }) => {
     const [ns, other] = await Promise.all([bed.namespace(), startOtherWebhook(bed.cluster)]);
     onTestFinished(() => other.close());
     await other.register(ns.name, 'after', ['CREATE'], 'pods');
-    const admitted = await until(async () => {
-      const created = await ns.create(pod('app', 'job/absent'), { dryRun: true });
-      return created.spec.nodeName === NODE && created;
-    });
-    expect([isGated(admitted), ...warningsOf(admitted)]).toEqual([false, expect.stringContaining('nodeName')]);
+    await until(() =>
+      expect(ns.create(pod('app', 'job/absent'), { dryRun: true }))
+        .rejects.toThrow('nodeName cannot wait')
+        .then(() => true),
+    );
   });
 
   test('of a StatefulSet heals without waiting, and waits in a new revision', async () => {
@@ -443,6 +425,29 @@ describe.concurrent('a pod', { timeout: 300_000 }, () => {
     await runs(ns, 'app');
   });
 
+  test('may be deleted by jobgate only while it is gated, and a StatefulSet or a DaemonSet would replace it', async () => {
+    const ns = await bed.namespace();
+    const as = `system:serviceaccount:${JOBGATE_NAMESPACE}:jobgate`;
+    async function mayDelete(name, kind, schedulingGates) {
+      // The garbage collector leaves a pod with a finalizer in place, and its owner does not exist.
+      const ownerReferences = [{ apiVersion: 'apps/v1', kind, name, uid: name, controller: true }];
+      const metadata = { name, ownerReferences, finalizers: ['example.test/keep'] };
+      await ns.create({ kind: 'Pod', metadata, spec: pod(name, undefined, { schedulingGates }).spec });
+      return ns.delete('Pod', name, { as, dryRun: true }).then(
+        () => true,
+        (error) => (expect(error.message).toContain('jobgate may delete only'), false),
+      );
+    }
+    await until(() => ns.get('RoleBinding', 'jobgate-namespace'));
+    expect([
+      await mayDelete('a', 'ReplicaSet', [GATE]),
+      await mayDelete('b', 'StatefulSet', [{ name: 'example.test/other' }]),
+      await mayDelete('c', 'DaemonSet', undefined),
+      await mayDelete('d', 'StatefulSet', [GATE]),
+      await mayDelete('e', 'DaemonSet', [GATE]),
+    ]).toEqual([false, false, false, true, true]);
+  });
+
   test.for(['enforce', 'audit'])(
     'in a namespace of mode %s is closed to jobgate, but for its own gate',
     async (mode) => {
@@ -475,7 +480,7 @@ describe.concurrent('a pod', { timeout: 300_000 }, () => {
 });
 
 describe('with jobgate killed', { timeout: 600_000 }, () => {
-  test('new pods are admitted, and the gated ones of each deployer move when it returns', async () => {
+  test('new pods are refused, and the gated ones of each deployer move when it returns', async () => {
     const shops = await Promise.all(DEPLOYERS.map(site));
     const installs = shops.map((shop) => (shop.let('postgres:17.2'), inBackground(shop.deploy('1.0'))));
     for (const shop of shops) await Promise.all([shop.running('migrate:1.0'), shop.waiting('1.0', 'not complete')]);
@@ -484,9 +489,8 @@ describe('with jobgate killed', { timeout: 600_000 }, () => {
     for (const shop of shops) {
       shop.let('migrate:1.0');
       await shop.ns.complete('migrate');
-      await shop.ns.create(pod('new', 'job/absent'));
-      await runs(shop.ns, 'new');
-      expect(shop.started()).toEqual(['postgres:17.2', 'migrate:1.0', 'app:1']);
+      await expect(shop.ns.create(pod('new', 'job/absent'))).rejects.toThrow('jobgate-pods-while-down');
+      expect(shop.started()).toEqual(['postgres:17.2', 'migrate:1.0']);
     }
     await bed.jobgate.start();
     await Promise.all(installs);

@@ -77,7 +77,8 @@ describe.concurrent("jobgate's token", () => {
       const isRefused = (await outcome(calls[verb]())).startsWith('403');
       return isRefused ? [] : `${verb} ${resource}`;
     }
-    const CLUSTER_SCOPED = /^(namespaces|customresource|storage|clusterroles|.*webhookconfigurations|subjectaccess)/;
+    const CLUSTER_SCOPED =
+      /^(namespaces|customresource|storage|clusterroles|.*webhookconfigurations|.*policybindings|subjectaccess)/;
     const own = await bed.api.get('Role', 'jobgate', { namespace: JOBGATE_NAMESPACE });
     const grants = grantsIn([...(await rulesOf('jobgate')), ...(await rulesOf(ROLE)), ...own.rules]);
     const passed = await Promise.all(grants.filter(({ resource }) => !CLUSTER_SCOPED.test(resource)).map(attempt));
@@ -86,9 +87,13 @@ describe.concurrent("jobgate's token", () => {
     expect([...new Set(passed.flat())].sort()).toEqual(
       [
         ...['get', 'list', 'watch'].flatMap((verb) => [`${verb} jobs`, `${verb} pods`]),
-        ...['jobruns', 'jobpolicies', 'resourcequotas'].flatMap((kind) => [`list ${kind}`, `watch ${kind}`]),
+        ...['jobruns', 'jobpolicies', 'rolloutrecords', 'resourcequotas'].flatMap((kind) => [
+          `list ${kind}`,
+          `watch ${kind}`,
+        ]),
         ...['get applications', 'get kustomizations', 'create events'],
-        // Neither its own binding nor a JobRun is there.
+        // Its own binding is not there, nor a JobRun or a RolloutRecord.
+        ...['get rolloutrecords', 'delete rolloutrecords'],
         ...['get rolebindings', 'delete rolebindings', 'get jobruns', 'update jobruns'],
       ].sort(),
     );

@@ -2,7 +2,7 @@ import type { ControlPlane } from './control-plane.js';
 import type { Workspace } from './workspace.js';
 
 /** The controllers that a control plane needs besides, to run workloads and bind their volumes. */
-export const WORKLOAD_CONTROLLERS = ['deployment', 'replicaset', 'statefulset', 'persistentvolume-binder'];
+export const WORKLOAD_CONTROLLERS = ['deployment', 'replicaset', 'statefulset', 'daemonset', 'persistentvolume-binder'];
 
 const NODE = { apiVersion: 'v1', kind: 'Node' };
 

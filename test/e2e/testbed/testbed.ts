@@ -12,7 +12,7 @@ export interface TestbedOptions extends JobgateOptions {
   /** False leaves it to the test to call jobgate.install() and jobgate.start(). */
   install?: boolean;
   argo?: boolean;
-  /** Runs the scheduler and the controllers of Deployments and StatefulSets. A pod then starts only once it is bound. */
+  /** Runs the scheduler and the controllers of Deployments, StatefulSets and DaemonSets. A pod then starts only once it is bound. */
   workloads?: boolean;
   apiServerArgs?: string[];
 }

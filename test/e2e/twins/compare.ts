@@ -30,6 +30,7 @@ export interface Mismatch {
   plain: unknown;
 }
 
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const MARKS = ['version-hash', 'held', 'ttl-guard', 'stamp', 'held-parallelism', 'reason', 'record'];
 
 const unmarked = (map: object = {}) =>
@@ -40,6 +41,9 @@ export function comparable(job: Json): Json {
   const { uid, namespace, labels, annotations, finalizers, ownerReferences } = job.metadata;
   const owners = ownerReferences?.map(({ uid, ...owner }: Json) => owner);
   const metadata = { labels: unmarked(labels), annotations: unmarked(annotations), finalizers, owners };
+  // jobgate marks a failed Job with a space after its last manifest.
+  if (metadata.annotations[LAST_APPLIED])
+    metadata.annotations[LAST_APPLIED] = metadata.annotations[LAST_APPLIED].replace(/ $/, '');
   const text = JSON.stringify({ metadata, spec: job.spec, end: endOf(job) });
   return JSON.parse(text.replaceAll(uid, 'UID').replaceAll(namespace, 'NAMESPACE'));
 }

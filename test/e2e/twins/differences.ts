@@ -50,7 +50,10 @@ export const DIFFERENCES = {
     return isAt(mismatch, 'exists') && isKept && gated.pods.length === 0;
   },
 
-  /** A manifest that a finished Job cannot take is accepted. The harness then holds the result to a fresh create. */
+  /**
+   * A manifest that a finished Job cannot take is accepted, and one that is applied to a failed Job runs it again. The
+   * harness then holds the result to a fresh create.
+   */
   replaced(_: Mismatch, scene: Scene) {
     const { step, gated, plain } = scene;
     if (!step?.afresh || gated.answer.code !== OK) return false;
@@ -59,6 +62,7 @@ export const DIFFERENCES = {
     if (wasMadeByPut && isSameJob(gated) && isDeepStrictEqual(gated.job.spec, gated.before.spec))
       return plain.answer.code === 422;
     if (!endOf(gated.before)) return false;
+    if (endOf(gated.before) === 'Failed' && isSameJob(plain) && !isSameJob(gated)) return true;
     return plain.answer.code === 422 || (plain.answer.code === 404 && wasKept(scene) && !isSameJob(gated));
   },
 
