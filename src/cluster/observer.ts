@@ -164,9 +164,12 @@ export function createObserver(deps: ObserverDeps): Observer {
 
   async function job(namespace: string, of: Plan, query: JobQuery): Promise<JobObservation> {
     const waiting = await waitingOf(namespace, of, query);
-    if (query.waits === 'first' && (waiting.missing.length > 0 || waiting.ahead || of.settings.run === 'never'))
-      return waiting;
+    const isSettled = waiting.missing.length > 0 || waiting.ahead || of.settings.run === 'never';
+    return query.waits === 'first' && isSettled ? waiting : { ...waiting, ...(await evidenceOf(namespace, of, query)) };
+  }
 
+  /** What tells whether the Job is a duplicate. */
+  async function evidenceOf(namespace: string, of: Plan, query: JobQuery): Promise<Partial<JobObservation>> {
     const stored = query.runs ?? (await relatedRuns(ledger, namespace, of));
     const twins = twinsOf(of, stored);
     const run = query.runs?.[0] ?? twins.find(({ spec }) => spec.series === of.series);
@@ -201,7 +204,7 @@ export function createObserver(deps: ObserverDeps): Observer {
     const { states, ...ledgerNow } = runsAsTheyStand(stored, twins, valueOf(named) ?? []);
     const jobs = named.is === 'known' ? known(states) : named;
     const facts = { jobs, inputs, identities, deploy, databases, lastGap: known(deps.lastGap(namespace)) };
-    return { ...waiting, ...ledgerNow, nowMs: api.nowMs(), facts, parts: digestParts(of, namespace, deps.digester()) };
+    return { ...ledgerNow, nowMs: api.nowMs(), facts, parts: digestParts(of, namespace, deps.digester()) };
   }
 
   return {
