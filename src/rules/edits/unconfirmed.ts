@@ -4,18 +4,25 @@
  * Job, and only a real request gets such an answer stored.
  */
 import { hash } from 'node:crypto';
+import type { V1UserInfo } from '@kubernetes/client-node';
 import type { Job } from '../job/job.js';
 import { HELD_PARALLELISM_ANNOTATION, STAMP_ANNOTATION } from '../job/names.js';
 import { asSent, readStamp, type Stamp } from '../plan/stamp.js';
+import { canonicalMap } from '../version/canonical-pod.js';
 
 /** The longest that a webhook may take, and so the latest that the API server's retry can come. */
 const CONFIRM_WITHIN_MS = 30_000;
 
 export const UNCONFIRMED_REASON = 'the update for which jobgate created this Job was never stored';
 
-/** A digest, since whoever may read the Job need not learn who updates it. */
-export const callerOf = ({ user, fieldManager }: { user: { username?: string }; fieldManager?: string }): string =>
-  hash('sha256', JSON.stringify([user.username, fieldManager])).slice(0, 32);
+/**
+ * A digest, since whoever may read the Job need not learn who updates it. It covers all that the check of the caller's
+ * rights took from the review, or a forger could add a powerful group to the name of anyone who updates Jobs.
+ */
+export function callerOf({ user, fieldManager }: { user: V1UserInfo; fieldManager?: string }): string {
+  const { username, uid, groups, extra } = user;
+  return hash('sha256', JSON.stringify([username, uid, groups, canonicalMap(extra ?? {}), fieldManager])).slice(0, 32);
+}
 
 /** Undefined for a Job that awaits no confirmation. */
 export function confirmByMs(job: Job): number | undefined {
