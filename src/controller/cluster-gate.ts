@@ -25,7 +25,7 @@ import { messageOf } from '../runtime/errors.js';
 import type { Controller } from './controller.js';
 import type { ControllerDeps } from './deps.js';
 import { createQuotaWait } from './expiry/evict.js';
-import { expire, keepRunOf, removeJob, tieRunTo } from './expiry/remove.js';
+import { expire, keepRunOf, removeForReplacement, tieRunTo } from './expiry/remove.js';
 
 /** Longer than a healthy watch takes to deliver a write. */
 const POLICY_IN_FLIGHT_MS = 3000;
@@ -131,7 +131,7 @@ export function createClusterGate(
       for (const name of runs) await amend(ledger, await ledger.get(namespace, name), rerunRequested);
     },
     async removeForReplacement(job, message) {
-      await removeJob(deps, recorder, job);
+      await removeForReplacement(deps, recorder, job);
       events.emit(JOBS, job, 'Replaced', message);
     },
   };

@@ -176,6 +176,58 @@ test.for([false, true])(
     }),
 );
 
+test('a sidecar that the pod shares with the Job does not make the old run count', () =>
+  scenario(async (stage) => {
+    const migration = (image: string) => {
+      const sent = plainJob('migrate', { image });
+      sent.manifest.spec.template.spec.containers.push({ name: 'proxy', image: 'proxy:2.11' });
+      return sent;
+    };
+    await stage.finish(await stage.send(migration('shop:1')));
+    const containers = [{ image: 'proxy:2.11' }, { image: 'shop:2' }];
+    await stage.create(PODS, 'app', { ...pod('job/migrate'), spec: { schedulingGates: [GATE], containers } });
+    await stage.after(MINUTE);
+    expect(gated(stage)).toEqual(['app']);
+    await stage.finish(await stage.send(migration('shop:2')));
+    expect(gated(stage)).toEqual([]);
+  }));
+
+test.for([
+  ['kubectl', 'held', plainJob],
+  ['kubectl', 'timed out', plainJob],
+  ['Helm', 'timed out', helmJob],
+] as const)('a replaced run does not stand in for a Job from %s that is deleted when %s', ([, when, jobOf]) =>
+  scenario(async (stage) => {
+    const { create, send, finish, after } = stage;
+    await finish(await send(jobOf('migrate')));
+    await after(MINUTE);
+    const next = jobOf('migrate', { image: 'migrate:2', settings: { 'wait-for': 'configmap/db' } });
+    await send(next);
+    await create(PODS, 'app', pod('job/migrate', { owned: true }));
+    await after((when === 'held' ? 1 : 6) * MINUTE);
+    await stage.deleteJob('migrate');
+    await after(MINUTE);
+    expect(gated(stage)).toEqual(['app']);
+
+    await create(CONFIG_MAPS, 'db');
+    await finish(await send(next));
+    expect(gated(stage)).toEqual([]);
+  }),
+);
+
+test('a replaced run counts again once its Job is sent again and rejected', () =>
+  scenario(async (stage) => {
+    const { create, send, finish } = stage;
+    await finish(await send(plainJob('migrate')));
+    await send(plainJob('migrate', { image: 'migrate:2', settings: { 'wait-for': 'configmap/db' } }));
+    await stage.deleteJob('migrate');
+    await create(PODS, 'app', pod('job/migrate'));
+    expect(gated(stage)).toEqual(['app']);
+    await expect(send(plainJob('migrate'))).rejects.toThrow();
+    await stage.after(SECOND);
+    expect(gated(stage)).toEqual([]);
+  }));
+
 const DIGEST = `sha256:${'a'.repeat(64)}`;
 
 test.for([

@@ -106,6 +106,9 @@ spec:
                 keptFor:
                   type: string
                   description: The UID that was in forgetWith, until that Job was to be replaced or to expire.
+                replacedAt:
+                  type: string
+                  description: When an update replaced its Job. Whoever waits for that Job then waits for the new one.
                 awaitedByPods: { type: boolean, description: 'Written by earlier releases, and not used.' }
                 cause: { type: string, description: 'Why the Job ran, in one word.' }
                 reason: { type: string, description: Why the Job ran. }

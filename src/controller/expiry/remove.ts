@@ -4,7 +4,7 @@ import { amend } from '../../cluster/ledger/ledger.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import { expiryOf } from '../../rules/plan/expiry.js';
 import { type JobRun } from '../../rules/runs/job-run.js';
-import { outlivingJob, tiedTo } from '../../rules/runs/transitions.js';
+import { outlivingJob, replaced, tiedTo } from '../../rules/runs/transitions.js';
 import type { ControllerDeps } from '../deps.js';
 import type { Recorder } from '../records/recorder.js';
 
@@ -13,10 +13,10 @@ export async function keepRunOf(
   { ledger }: Pick<ControllerDeps, 'ledger'>,
   job: StoredJob,
   runName: string | undefined,
-  evicts = false,
+  change = (run: JobRun): JobRun | undefined => outlivingJob(run, job, false),
 ): Promise<JobRun | undefined> {
   const run = runName ? await ledger.get(job.metadata.namespace, runName) : undefined;
-  return amend(ledger, run, (now) => outlivingJob(now, job, evicts));
+  return amend(ledger, run, change);
 }
 
 /** Undoes `keepRunOf`, for a Job that did not go after all. */
@@ -25,24 +25,27 @@ export async function tieRunTo({ ledger }: ControllerDeps, job: StoredJob, run: 
 }
 
 /** jobgate's own deletions skip its webhook, so the outcome is taken here. */
-export async function removeJob(
+async function removeJob(
   deps: ControllerDeps,
   recorder: Recorder,
   job: StoredJob,
-  evicts = false,
+  change: (run: JobRun) => JobRun | undefined,
 ): Promise<void> {
-  const kept = await keepRunOf(deps, job, await recorder.observe(job, 'enforce'), evicts);
+  const kept = await keepRunOf(deps, job, await recorder.observe(job, 'enforce'), change);
   try {
     await deleteJob(deps.api, job);
   } catch (error) {
-    await tieRunTo(deps, job, evicts ? undefined : kept);
+    await tieRunTo(deps, job, kept);
     throw error;
   }
 }
 
+export const removeForReplacement = (deps: ControllerDeps, recorder: Recorder, job: StoredJob): Promise<void> =>
+  removeJob(deps, recorder, job, (run) => replaced(run, job, deps.nowMs()));
+
 /** Deletes a Job that is past its TTL or is to run again, and says why. */
 export async function expire(deps: ControllerDeps, recorder: Recorder, job: StoredJob, why: string): Promise<void> {
-  await removeJob(deps, recorder, job, expiryOf(job)?.job === 'age');
+  await removeJob(deps, recorder, job, (run) => outlivingJob(run, job, expiryOf(job)?.job === 'age'));
   deps.log.info({ namespace: job.metadata.namespace, job: job.metadata.name }, `deleted: ${why}`);
   deps.events.emit(JOBS, job, 'Expired', `deleted: ${why}`);
 }

@@ -52,6 +52,7 @@ export interface RunSpec extends StoredOrigin {
   evicted?: string[];
   forgetWith?: JobIdentity;
   keptFor?: string;
+  replacedAt?: string;
   cause?: string;
   reason: string;
   failure?: Failure;
@@ -116,12 +117,13 @@ function namesOfImage(image: string): (string | undefined)[] {
 
 /** The version of a Job with `jobImages` that has the image of one who waits for it, if they share a repository. */
 export function versionWithImage(images: readonly string[], jobImages: readonly string[]): string | undefined {
-  const twinOf = (image: string): string | undefined =>
-    jobImages.find((other) => repositoryOf(other) === repositoryOf(image));
-  const shared = images.filter(twinOf);
-  const own = shared.find((image) => jobImages.includes(image)) ?? shared[0];
+  const ownLike = (other: string): string[] => images.filter((image) => repositoryOf(image) === repositoryOf(other));
+  // Only the Job's first shared repository counts: a sidecar that both have stays the same from version to version.
+  const twin = jobImages.find((other) => ownLike(other).length > 0);
+  if (twin === undefined) return undefined;
+  const own = ownLike(twin).find((image) => jobImages.includes(image)) ?? ownLike(twin)[0]!;
   // A webhook may pin the images of pods to digests, and leave those of Jobs alone.
-  return own && namesOfImage(own).at(twinOf(own)!.includes('@') ? -1 : 0);
+  return namesOfImage(own).at(twin.includes('@') ? -1 : 0);
 }
 
 /** Every name for the Job's version that `wait-for` accepts. */

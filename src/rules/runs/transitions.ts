@@ -157,7 +157,8 @@ export function counted(run: JobRun, counter: 'stopped' | 'audited', nowMs: numb
   const burst = sameHour ? { burst: (old.burst ?? 0) + 1 } : { burst: 1, burstSince: lastAt };
   const lastStoppedAt = counter === 'stopped' ? lastAt : old.lastStoppedAt;
   const duplicates = { ...old, [counter]: old[counter] + 1, lastAt, lastStoppedAt, lastJob: uid, ...burst };
-  return withSpec(run, { duplicates });
+  // A duplicate that is stopped shows that this run is wanted again.
+  return withSpec(run, { duplicates, ...(counter === 'stopped' && { replacedAt: undefined }) });
 }
 
 /** After a duplicate has found the context to hold, what shows its installation today takes over. */
@@ -203,11 +204,18 @@ export function outlivingJob(run: JobRun, { metadata: { name = '', uid } }: Job,
     : undefined;
 }
 
-/** Undoes `outlivingJob`, for a Job that did not go after all. */
-export const tiedTo = (run: JobRun, job: Job): JobRun | undefined =>
-  run.spec.keptFor === job.metadata.uid
-    ? withSpec(run, { forgetWith: identityOf(job), keptFor: undefined })
-    : undefined;
+/** The Job is about to make way for another, which may be deleted before it has a run of its own. */
+export function replaced(run: JobRun, job: Job, nowMs: number): JobRun | undefined {
+  const kept = outlivingJob(run, job, false);
+  return run.spec.outcome === 'Complete' ? withSpec(kept ?? run, { replacedAt: timestamp(nowMs) }) : kept;
+}
+
+/** Undoes `outlivingJob` and `replaced`, for a Job that did not go after all. */
+export function tiedTo(run: JobRun, job: Job): JobRun | undefined {
+  if (run.spec.keptFor === job.metadata.uid)
+    return withSpec(run, { forgetWith: identityOf(job), keptFor: undefined, replacedAt: undefined });
+  return run.spec.replacedAt === undefined ? undefined : withSpec(run, { replacedAt: undefined });
+}
 
 /** The witnesses that a PreSync hook was waiting for have appeared. */
 export function witnessed(run: JobRun, present: readonly Witness[]): JobRun | undefined {
