@@ -193,7 +193,7 @@ export function createObserver(deps: ObserverDeps): Observer {
       }),
       compares && heedsDatabases(of)
         ? ask('databases', 'the workloads, pods and claims of the namespace', () =>
-            readDatabases(api, namespace).then(known),
+            readDatabases(api, namespace, of.sent).then(known),
           )
         : NOT_ASKED,
     ]);

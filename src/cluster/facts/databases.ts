@@ -1,4 +1,6 @@
+import type { V1Pod } from '@kubernetes/client-node';
 import {
+  claimsOf,
   databasesAmong,
   hasClaims,
   holderOfPod,
@@ -8,11 +10,16 @@ import {
   type Holder,
   type Storage,
 } from '../../rules/facts/databases.js';
+import type { Job, KubeObject, Raw } from '../../rules/job/job.js';
 import { visit, type KubeApi } from '../client/api.js';
 import { CONTEXT_RESOURCES, PODS } from '../client/resources.js';
 
+/** An evicted pod stays in the API, while its storage is gone. */
+const hasEnded = ({ status }: KubeObject & Pick<Raw<V1Pod>, 'status'>): boolean =>
+  status?.phase === 'Failed' || status?.phase === 'Succeeded';
+
 /** Workloads are read as well as pods, because one that was just applied has no pod yet. */
-export async function readDatabases(api: KubeApi, namespace: string): Promise<Database[]> {
+export async function readDatabases(api: KubeApi, namespace: string, job: Job): Promise<Database[]> {
   const holders: Holder[] = [];
   const keep = (holder: Holder | undefined): void => void (holder && holders.push(holder));
   await Promise.all([
@@ -20,14 +27,19 @@ export async function readDatabases(api: KubeApi, namespace: string): Promise<Da
       visit(api, { resource, namespace }, (workload) => keep(holderOfWorkload(resource.kind, workload))),
     ),
     visit(api, { resource: PODS, namespace, fieldSelector: 'spec.restartPolicy=Always' }, (pod) =>
-      keep(holderOfPod(pod)),
+      keep(hasEnded(pod) ? undefined : holderOfPod(pod)),
     ),
   ]);
   const claims: Storage[] = [];
   const resource = CONTEXT_RESOURCES.PersistentVolumeClaim;
-  if (holders.some(hasClaims))
+  const mounted = claimsOf(job.spec.template.spec);
+  if (holders.some(hasClaims) || mounted.length > 0)
     await visit(api, { resource, namespace, metadataOnly: true }, (claim) =>
       claims.push(storageOf(resource.kind, claim)),
     );
-  return databasesAmong(holders, claims);
+  // A Job that mounts a claim may keep its work there, as with SQLite.
+  const own = claims
+    .filter(({ name }) => mounted.includes(name))
+    .map((storage) => ({ workload: `persistentvolumeclaim/${storage.name}`, onClaims: true, storage }));
+  return [...databasesAmong(holders, claims), ...own];
 }

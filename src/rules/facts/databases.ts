@@ -52,7 +52,7 @@ const runsDatabase = (pod: PodSpec | undefined): boolean =>
     return DATABASE_IMAGE.test(repository.split('/').at(-1)!) || repository.endsWith('mssql/server');
   });
 
-const claimsOf = (pod: PodSpec | undefined): string[] =>
+export const claimsOf = (pod: PodSpec | undefined): string[] =>
   (pod?.volumes ?? []).flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []);
 
 export function holderOfWorkload(kind: string, workload: Workload): Holder | undefined {
