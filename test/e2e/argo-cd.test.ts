@@ -429,7 +429,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
       const named = (name, annotations) => ({ name, image: `${name}:1`, annotations });
       await finishedDaysAgo(8, job(named('no-ttl')));
       await finishedDaysAgo(8, withTtl(9 * 86_400, named('kept', { 'jobgate.dev/ttl': 'keep' })));
-      await finishedDaysAgo(8, withTtl(1, named('schema-of-helm')), 'helm');
+      await finishedDaysAgo(8, withTtl(1, named('of-helm-schema')), 'helm');
       await finishedDaysAgo(6, withTtl(1, named('young')));
       await finishedDaysAgo(8, withTtl(1, named('old')));
 
@@ -438,7 +438,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
       await ns.complete('fresh');
       await podsGone(ns);
       const names = (await ns.list('Job')).map(({ metadata }) => metadata.name);
-      expect(names).toEqual(['fresh', 'kept', 'no-ttl', 'schema-of-helm', 'young']);
+      expect(names).toEqual(['fresh', 'kept', 'no-ttl', 'of-helm-schema', 'young']);
     });
   });
 });

@@ -104,19 +104,19 @@ describe.concurrent.each(HELMS)('an upgrade by %s of a value that no Job uses', 
         hook(POST),
         hook(POST, { name: 'load', annotations: { 'jobgate.dev/run': 'on-change' } }),
         hook(POST, { name: 'seed', annotations: { 'jobgate.dev/run': 'once-ever' } }),
-        hook(POST, { name: 'migrate-cache', annotations: { 'jobgate.dev/bound-to': 'deployment/cache' } }),
+        hook(POST, { name: 'cache-migrate', annotations: { 'jobgate.dev/bound-to': 'deployment/cache' } }),
       ],
       { ns, wait: true },
     );
-    const counts = () => podCounts(ns, 'migrate', 'load', 'seed', 'migrate-cache');
+    const counts = () => podCounts(ns, 'migrate', 'load', 'seed', 'cache-migrate');
     await Promise.all([replacePod(ns, 'cache'), onClaim && replacePod(ns, 'db')]);
     await upgrade();
-    expect(await counts()).toEqual({ migrate: 1, load: 1, seed: 1, 'migrate-cache': 1 });
+    expect(await counts()).toEqual({ migrate: 1, load: 1, seed: 1, 'cache-migrate': 1 });
 
     await (onClaim ? replaceClaim(ns) : replacePod(ns, 'db'));
     for (let count = 0; count < 2; count++) {
       await upgrade();
-      expect(await counts()).toEqual({ migrate: 2, load: 2, seed: onClaim ? 2 : 1, 'migrate-cache': 1 });
+      expect(await counts()).toEqual({ migrate: 2, load: 2, seed: onClaim ? 2 : 1, 'cache-migrate': 1 });
     }
   });
 

@@ -269,7 +269,7 @@ describe.concurrent('what a Helm operator sends', () => {
 });
 
 describe.concurrent('the release of a hook', () => {
-  const migration = (name, events, options = {}) => hook(events, { name: `migrate-${name}`, ...options });
+  const migration = (name, events, options = {}) => hook(events, { name: `${name}-migrate`, ...options });
   const countsOf = (ns, hooks) => Promise.all(hooks.map(({ metadata }) => ns.podCount(metadata.name)));
 
   test('is found with or without a label, whatever becomes of its neighbour', async () => {

@@ -7,7 +7,7 @@ import { releaseOf, witnessesOfRun } from '../runs/context.js';
 import type { JobRun } from '../runs/job-run.js';
 import { check, hasContext, isStillThere, objection } from './check.js';
 
-export const NO_RECORD =
+const NO_RECORD =
   'jobgate has no record of its Helm release. Grant the chart value rbac.helmReleases, or set jobgate.dev/run: on-change';
 const NO_WITNESS =
   'no ServiceAccount, ConfigMap, Service or workload of its application shows that this is the same installation. ' +

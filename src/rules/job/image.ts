@@ -24,13 +24,15 @@ export function defaultPullPolicy(image: string): string {
   return tag === 'latest' || (tag === undefined && !pinned) ? 'Always' : 'IfNotPresent';
 }
 
+type Pulled = Pick<Container, 'image' | 'imagePullPolicy'>;
+
 const COMMIT = /(^|[-_.])g?(?=[a-f]*\d)[0-9a-f]{7,64}($|[-_.])/;
 /** Only suffixes that are known to be fixed, since one that is missing here costs no more than an extra run. */
 const FULL_VERSION =
   /^v?\d+\.\d+\.\d+([-_.](\d+|[a-z]{1,5}\.?\d+|alpine\d*|debian|slim|bookworm|bullseye|trixie|ubuntu|distroless|ce|ee))*$/;
 
-/** Whether the content behind the container's image can change while its name does not. */
-export function canMove({ image = '', imagePullPolicy }: Container): boolean {
+/** Whether the content behind the image can change while its name does not. */
+function canMove({ image = '', imagePullPolicy }: Pulled): boolean {
   const { tag = 'latest', pinned } = parseImage(image);
   if (pinned || image === '') return false;
   if (tag === 'latest') return true;
@@ -38,8 +40,9 @@ export function canMove({ image = '', imagePullPolicy }: Container): boolean {
 }
 
 export function movingImageOf({ spec: { template } }: Job): string | undefined {
-  const { containers = [], initContainers = [] } = template.spec ?? {};
+  const { containers = [], initContainers = [], volumes = [] } = template.spec ?? {};
+  const mounted = volumes.map(({ image }): Pulled => ({ image: image?.reference, imagePullPolicy: image?.pullPolicy }));
   // Charts pin helpers that only wait to a tag such as latest-ubuntu. Where it does the work, it is as good as latest.
   const saysLatest = ({ image = '' }: Container): boolean => /:latest-[^/@]*$/.test(image);
-  return (containers.find(saysLatest) ?? [...containers, ...initContainers].find(canMove))?.image;
+  return (containers.find(saysLatest) ?? [...containers, ...initContainers, ...mounted].find(canMove))?.image;
 }

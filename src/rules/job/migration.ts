@@ -8,12 +8,16 @@ import { HELM_RELEASE, INSTANCE_LABEL } from './names.js';
 
 const DB = '(db|database)';
 const SET_UP = '(init|sync|setup|upgrade|update)';
-const SAYS_MIGRATION = new RegExp(
-  `\\b((auto|db)?migrat(e|ions?|or)|schemas?(?! registry)|flyway|liquibase|alembic|${DB} ?${SET_UP}|${SET_UP} ?${DB})\\b`,
-);
+const MIGRATION = `(auto|db)?migrat(e|ions?|or)|schemas?|flyway|liquibase|alembic|${DB} ?${SET_UP}|${SET_UP} ?${DB}`;
+const FILLER = `${DB}|${SET_UP}|job|hook|run(ner)?|up|apply|pre|post|before|after|install|(my|postgre)?sql|postgres|mariadb|mongo(db)?`;
+/** The last word of a name says what the Job does: `migration-unlock` and `schema-reload` migrate nothing. */
+const SAYS_MIGRATION = new RegExp(`\\b(${MIGRATION})(?=( (${MIGRATION}|${FILLER})){0,5} ?$)`);
+/** A revision, a version, a time or a hash. */
+const NUMBERED = /[-.][a-z]*\d[a-z\d]*/g;
 /** Work that is about a migration, or comes with one, and has something to do each time. */
 const SAYS_MORE = new RegExp(
-  '\\b(back ?up|dump|snapshot|restore|check|test|verif|validat|status|dry|wait|no |skip|rollback|undo|clean|clear|flush|notif|seed)',
+  '\\b(back ?up|dump|snapshot|restore|check|test|verif|validat|status|dry|wait|no |skip|rollback|undo|clean|clear|flush|notif|seed' +
+    '|await|delete|remove|drop|reset|refresh|reload|repair|publish)',
 );
 
 const LAUNCHER = /^((python[\d.]*|php|node|npx|yarn|exec|(bundle|pnpm) exec|(npm|poetry|uv|pipenv|pnpm) run) )+/;
@@ -56,7 +60,9 @@ function commandOf({ image = '', command = [], args = [] }: Container): string |
 function runsMigration(container: Container): boolean {
   const tokens = commandOf(container)?.split(/\s+/) ?? [];
   if (SAYS_MORE.test(wordsOf(tokens.slice(1).join(' ')))) return false;
-  const isFlagValue = (index: number): boolean => /^-[^=]*$/.test(tokens[index - 1] ?? '') && tokens[index] !== 'up';
+  // A flag may take no value, and a task such as `assets:precompile` is none.
+  const isFlagValue = (index: number): boolean =>
+    /^-[^=]*$/.test(tokens[index - 1] ?? '') && !/^(up|[a-z_]+:[a-z_:]+)$/.test(tokens[index]!);
   const words = tokens.filter((token, index) => !token.startsWith('-') && !isFlagValue(index)).map(baseName);
   const line = words.join(' ');
   const [program = '', ...rest] = line.replace(LAUNCHER, '').split(' ');
@@ -66,11 +72,15 @@ function runsMigration(container: Container): boolean {
   );
 }
 
-/** How the Job shows that it is a migration, if it does. The result holds no text of the Job's but a listed word. */
-export function migrationEvidence(job: Job, release?: string): string | undefined {
-  const name = wordsOf(ownName(job, release));
-  if (SAYS_MORE.test(name)) return undefined;
-  const word = SAYS_MIGRATION.exec(name)?.[0];
+/**
+ * How the Job shows that it is a migration, if it does. The result holds no text of the Job's but a listed word.
+ * What follows `series` in its name is noise.
+ */
+export function migrationEvidence(job: Job, release?: string, series?: string): string | undefined {
+  const name = ownName(job, release);
+  if (SAYS_MORE.test(wordsOf(name))) return undefined;
+  const stem = series && name.includes(series) ? name.slice(0, name.indexOf(series) + series.length) : name;
+  const word = SAYS_MIGRATION.exec(wordsOf(stem.replace(NUMBERED, '')))?.[0];
   if (word) return `its name says "${word}"`;
   const containers = job.spec.template.spec?.containers ?? [];
   return containers.length > 0 && containers.every(runsMigration) ? 'it runs only a migration command' : undefined;

@@ -39,7 +39,11 @@ const POD = fields({
   serviceAccountName: TEXT,
   containers: CONTAINERS,
   initContainers: CONTAINERS,
-  volumes: fields({ ...SOURCE, projected: fields({ sources: fields(SOURCE).array() }) }).array(),
+  volumes: fields({
+    ...SOURCE,
+    image: fields({ reference: TEXT }),
+    projected: fields({ sources: fields(SOURCE).array() }),
+  }).array(),
 });
 const JOB = z.object({
   metadata: METADATA,

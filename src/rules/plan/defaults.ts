@@ -27,11 +27,11 @@ export function comesWithEachDeploy({ spec }: Job, origin: Origin): boolean {
   return isRemade && !deployerOf(origin).sendsMissingJobs;
 }
 
-function signsIn(job: Job, origin: Origin, { detectRepairs }: ClusterDefaults): Sign[] {
+function signsIn(job: Job, origin: Origin, { series }: Partial<Settings>, { detectRepairs }: ClusterDefaults): Sign[] {
   const recreated = deployerOf(origin).recreates?.(job);
   if (recreated) return [{ name: 'recreated', evidence: recreated }];
   const image = movingImageOf(job);
-  const lacksGround = detectRepairs && comesWithEachDeploy(job, origin) && !migrationEvidence(job);
+  const lacksGround = detectRepairs && comesWithEachDeploy(job, origin) && !migrationEvidence(job, undefined, series);
   return [
     ...(lacksGround ? [NO_MIGRATION] : []),
     ...(image ? [{ name: 'moving-tag', evidence: `image ${quote(image)} has no fixed tag` } as const] : []),
@@ -45,7 +45,7 @@ function runOf(
   cluster: ClusterDefaults,
 ): { run: Settings['run']; signs: Sign[] } {
   const run = set.run ?? KINDS[origin.kind].run;
-  const signs = run === 'on-change' && !set.run && set.version === undefined ? signsIn(job, origin, cluster) : [];
+  const signs = run === 'on-change' && !set.run && set.version === undefined ? signsIn(job, origin, set, cluster) : [];
   if (!signs[0]) return { run, signs };
   return { run: signs[0].name === 'recreated' ? 'always' : 'on-deploy', signs };
 }

@@ -14,6 +14,10 @@ test.for([
   'keystone-db-sync',
   'automigrate',
   'flyway',
+  'migration-job',
+  'flyway-migrate-postgres',
+  'db-migrate-pre-upgrade-hook',
+  'schema-1-6-0-x7kq2',
 ])('the name %s says migration', (name) => expect(isMigration({ name })).toBe(true));
 
 test.for([
@@ -29,6 +33,19 @@ test.for([
   'migrate-and-seed',
   'schema-registry',
   'immigration',
+  'migration-unlock',
+  'migrate-maintenance-on',
+  'post-migration-scale-up',
+  'schema-cache-reload',
+  'graphql-schema-publish',
+  'db-sync-from-prod',
+  'db-init-permissions',
+  'flyway-repair',
+  'migration-gate',
+  'await-migrations',
+  'delete-migration-job',
+  'reload-schema',
+  'drop-schema',
 ])('the name %s does not', (name) => expect(isMigration({ name })).toBe(false));
 
 test('the name of a release or a chart says nothing about its Job', () => {
@@ -41,6 +58,12 @@ test('the name of a release or a chart says nothing about its Job', () => {
   ).toBe(false);
   expect(isMigration({ name: 'backup-migrate', labels: instance('backup') })).toBe(true);
   expect(isMigration({ name: 'migrate', labels: instance('migrate') })).toBe(true);
+});
+
+test('what follows the series in a name is noise, unless it rules a migration out', () => {
+  expect(migrationEvidence(aJob({ name: 'shop-migrate-qwert' }))).toBeUndefined();
+  expect(migrationEvidence(aJob({ name: 'shop-migrate-qwert' }), undefined, 'migrate')).toBeDefined();
+  expect(migrationEvidence(aJob({ name: 'shop-migrate-backup' }), undefined, 'migrate')).toBeUndefined();
 });
 
 const runs = (line) => isMigration({ name: 'job', container: { command: ['sh', '-c', line] } });
@@ -62,6 +85,7 @@ test.for([
   'drush updatedb; drush cr',
   'rake db:migrate db:seed',
   'rake db:migrate assets:precompile',
+  'rake db:migrate --trace assets:precompile',
   'php artisan migrate --seed',
   'python manage.py migrate --check',
   'migrate -path /sql down',
@@ -103,4 +127,13 @@ test('a tag that begins with latest can move in a main container, and by its pul
   expect(movingImageOf(aJob({ container }))).toBe('shop:latest-slim');
   expect(movingImageOf(asInit('Always'))).toBe('shop:latest-slim');
   expect(movingImageOf(asInit('IfNotPresent'))).toBeUndefined();
+});
+
+test.for([
+  [{ reference: 'sql:latest' }, true],
+  [{ reference: 'sql:main', pullPolicy: 'Always' }, true],
+  [{ reference: 'sql:1.4.0', pullPolicy: 'Always' }, false],
+])('the image volume %j can move: %s', ([image, moves]) => {
+  const job = aJob({ pod: { volumes: [{ name: 'sql', image }] } });
+  expect(movingImageOf(job)).toBe(moves ? image.reference : undefined);
 });
