@@ -279,6 +279,8 @@ export async function replace(
 ): Promise<Answer> {
   const { job, old } = review;
   if (!deps.gate.config().replace || isIgnored(job) || isStillEditable(old)) return ALLOW;
+  // The caller's rights are checked where the old Job is, so a forged review must not put the new one elsewhere.
+  if ((job.metadata.namespace ?? review.namespace) !== review.namespace) return ALLOW;
   const commitByMs = deadlineMs - Math.min(COMMIT_BUDGET_MS, (deadlineMs - Date.now()) / 2);
   const answer = isStale(old, job) ? ALLOW : await replaceIfNeeded(deps, cluster, review, commitByMs);
   if (answer !== ALLOW || !isRetriedPut(old, job, deps.gate.nowMs())) return answer;
