@@ -9,12 +9,14 @@ const REST_MS = 35_000;
 const SLOW = { timeoutMs: 600_000, intervalMs: 250 };
 /** What a pod's wait can lead jobgate to read or write. */
 const RESOURCES = /resource="(pods|jobs|jobruns|rolloutrecords|replicasets|events|secrets)"/;
+/** After a silent session a watch lists one object, of the cluster or by its name, whether or not a pod waits. */
+const OF_WATCHES = /verb="WATCH"|scope="cluster"|scope="resource".*verb="LIST"/;
 
-/** By the API server's count. A watch lists one object after a silent session, whether or not a pod waits. */
+/** By the API server's count. */
 async function callsSoFar({ bed }: Site) {
   const lines = (await bed.api.request('GET', '/metrics')).split('\n');
   const isCall = (line: string) =>
-    line.startsWith('apiserver_request_total{') && RESOURCES.test(line) && !/verb="WATCH"|scope="cluster"/.test(line);
+    line.startsWith('apiserver_request_total{') && RESOURCES.test(line) && !OF_WATCHES.test(line);
   return lines.filter(isCall).reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
