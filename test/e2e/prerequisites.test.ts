@@ -193,9 +193,10 @@ describe.concurrent('wait-for', () => {
       ns.setPods('run');
       const upgrade = release.deploy({ tag: 2 }, { wait: false });
       await waits(ns, 'pause', 'configmap/go (not ready)');
-      await ns.createJob({ name: 'report', annotations: waitFor('job/migrate') });
-      for (const name of isHook ? ['report', 'fill'] : ['report'])
-        await waits(ns, name, 'job/migrate (not sent yet in this deploy)');
+      // From another repository, so that only the deploy can tell which run is meant.
+      await ns.createJob({ name: 'report', image: 'example.test/report:1', annotations: waitFor('job/migrate') });
+      await waits(ns, 'report', 'job/migrate (not sent yet in this deploy)');
+      if (isHook) await waits(ns, 'fill', 'job/migrate (no run with this image)');
       await ns.create({ kind: 'ConfigMap', metadata: { name: 'go' } });
       for (const name of ['report', 'fill']) await waits(ns, name, 'job/migrate (not complete)');
       await eventually(async () => expect(await started(ns)).toEqual(['migrate', 'fill', 'migrate']));
