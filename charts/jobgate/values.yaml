@@ -44,7 +44,7 @@ history:
   perNamespace: 50000
   # JobRuns kept in all. The namespaces that have the most lose theirs first. Raise the memory limit with it.
   total: 100000
-  # Store a failed container's termination message in its JobRun. People who may read JobRuns then see it.
+  # Store the end of a failed container's output in its JobRun, with its Secrets masked. People who may read JobRuns see it.
   terminationMessages: true
   # Days that a JobRun is kept after it last ran or matched.
   maxAgeDays: 365

@@ -50,6 +50,9 @@ export interface ClusterGate {
   /** The Job's spec in the manifest that its deployer is applying, where the deployer keeps that. */
   manifestSpecOf(namespace: string, plan: Plan): Promise<JobSpec | undefined>;
   countRejection(run: JobRun, message: string): Promise<void>;
+  hasNeverStarted(job: StoredJob): Promise<boolean>;
+  /** Whether the run of this Job is to keep the output of a failed container. */
+  keepsOutputOf(job: { namespace: string; name: string; uid: string }): Promise<boolean>;
   mayReplace(user: UserInfo, job: StoredJob): Promise<boolean>;
   createJob(job: Job, options: { dryRun: boolean; fieldManager: string | undefined }): Promise<StoredJob>;
   restoreOwners(job: StoredJob, original: Job): Promise<void>;

@@ -90,12 +90,14 @@ async function tryVariants(attempt: Attempt, job: Job): Promise<Pick<Trial, 'rep
   return tryVariants(attempt, { ...job, metadata: { ...job.metadata, ownerReferences } });
 }
 
-async function obstacleTo({ review, cluster }: Attempt, { live, trial }: Trial): Promise<string | undefined> {
+async function obstacleTo({ review, cluster, fields }: Attempt, { live, trial }: Trial): Promise<string | undefined> {
   const { namespace, finalizers = [] } = live.metadata;
   if (!(await cluster.mayReplace(review.user, live))) {
     return `${show(review.user.username ?? '')} may not both create and delete Jobs in ${namespace}. Grant both, or have the Job deleted`;
   }
-  if (!outcomeOf(live) && !givesWayToDeploy(live, Date.now()))
+  const isOutOfTheWay = outcomeOf(live) !== undefined || givesWayToDeploy(live, Date.now());
+  // An update that Kubernetes accepts as it is can wait for the Job to finish.
+  if (!isOutOfTheWay && !(fields.length > 0 && (await cluster.hasNeverStarted(live))))
     return 'it has not finished. Try again when it has, or delete it';
   if (finalizers.length > 0) return `it has the finalizer ${show(finalizers[0]!)}. Delete it, then try again`;
   return trial instanceof ApiError ? `the new Job would be refused: ${trial.message}` : undefined;
@@ -270,7 +272,7 @@ async function replaceIfNeeded(
   return { allowed: true, patch: patchBetween(job, withImmutablesOf(old, job, fields)) };
 }
 
-/** Replaces a finished Job within the UPDATE that it cannot take. For reviews known to come from the API server. */
+/** Replaces a Job that has finished, or has never started, within the UPDATE that it cannot take. For reviews known to come from the API server. */
 export async function replace(
   deps: AdmissionDeps,
   cluster: ClusterGate,

@@ -124,7 +124,13 @@ const NAMED = z.array(z.looseObject({ name: z.string() })).optional();
 /** One of another shape is not judged. */
 const POD = z.object({
   metadata: z.looseObject({ labels: STRINGS, annotations: STRINGS, ownerReferences: z.array(OWNER).optional() }),
-  spec: z.looseObject({ nodeName: z.string().optional(), schedulingGates: NAMED, containers: NAMED, volumes: NAMED }),
+  spec: z.looseObject({
+    nodeName: z.string().optional(),
+    schedulingGates: NAMED,
+    initContainers: NAMED,
+    containers: NAMED,
+    volumes: NAMED,
+  }),
 });
 /** All that is read of a release Secret. */
 const RELEASE = z.object({ metadata: z.object({ labels: z.object({ owner: z.literal('helm'), name: z.string() }) }) });

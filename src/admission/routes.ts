@@ -1,14 +1,16 @@
 /** Which operation each route hands a review to. With a cluster, only the API server knows the paths of these routes. */
 import { isIgnored } from '../rules/job/job.js';
+import { WAIT_LABEL } from '../rules/job/names.js';
 import { MAX_POLICIES } from '../rules/plan/policy.js';
 import { prepareForNewJob, patchNewJob, validateNewJob } from './create.js';
 import { noticeDeletion } from './delete.js';
 import type { AdmissionDeps, ClusterGate } from './gate.js';
+import { outputPatch } from './job-pod.js';
 import { gateNewPod } from './pod.js';
 import { prepareForRelease } from './release.js';
 import { replace } from './replace.js';
 import { ALLOW, type Answer } from './response.js';
-import type { Review, UpdateReview } from './review.js';
+import type { PodReview, Review, UpdateReview } from './review.js';
 import { keptUpdate, patchUpdate } from './update.js';
 
 const refuse = (problem: string): Answer => ({ allowed: false, code: 400, message: `${problem}.` });
@@ -20,6 +22,12 @@ function validatePolicy(cluster: ClusterGate, { namespace, dryRun, creates }: Re
   return ALLOW;
 }
 
+async function admitPod(cluster: ClusterGate, review: PodReview): Promise<Answer> {
+  const gated = review.pod.metadata.labels?.[WAIT_LABEL] === 'true' ? gateNewPod(cluster, review) : ALLOW;
+  const output = gated.allowed ? await outputPatch(cluster, review) : [];
+  return gated.allowed && output.length > 0 ? { ...gated, patch: [...(gated.patch ?? []), ...output] } : gated;
+}
+
 export async function mutate(deps: AdmissionDeps, review: Review, deadlineMs: number): Promise<Answer> {
   if (review.operation === 'INVALID') return refuse(review.problem);
   if (review.operation === 'DELETE') return noticeDeletion(deps, review);
@@ -28,7 +36,7 @@ export async function mutate(deps: AdmissionDeps, review: Review, deadlineMs: nu
   if (review.operation === 'UPDATE' && !isIgnored(review.job))
     return (await patchUpdate(deps, review, keptUpdate(review, deps.gate.nowMs()))).answer;
   // Without a cluster, nothing would take the gate off again.
-  return review.operation === 'POD' && deps.gate.cluster ? gateNewPod(deps.gate.cluster, review) : ALLOW;
+  return review.operation === 'POD' && deps.gate.cluster ? admitPod(deps.gate.cluster, review) : ALLOW;
 }
 
 export async function validate(deps: AdmissionDeps, review: Review): Promise<Answer> {

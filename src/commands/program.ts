@@ -15,6 +15,7 @@ import * as rerun from './rerun/command.js';
 import { printLines, type Io } from './shared/output.js';
 import * as runs from './runs.js';
 import * as serve from './serve/command.js';
+import * as status from './status/command.js';
 import * as uninstall from './uninstall/command.js';
 
 /** Each loads the heavy libraries only when it runs. */
@@ -23,6 +24,7 @@ const COMMANDS = [
   advise,
   hash,
   mutate,
+  status,
   explain,
   runs,
   rerun,

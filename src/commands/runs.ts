@@ -45,7 +45,8 @@ const SHORT_FAILURE_LENGTH = 120;
 
 function failureOf({ attempts }: RunSummary): string | undefined {
   const failure = attempts.at(-1)?.failure;
-  return failure && clip(describeFailure(failure), SHORT_FAILURE_LENGTH);
+  const lastLine = failure?.message?.trim().split('\n').at(-1);
+  return failure && clip(describeFailure({ ...failure, message: lastLine }), SHORT_FAILURE_LENGTH);
 }
 
 function inOrder(a: JobRun, b: JobRun): number {

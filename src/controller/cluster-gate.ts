@@ -1,9 +1,11 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { ClusterGate, Gate } from '../admission/gate.js';
+import { summarizeJob } from '../cluster/cache/job-index.js';
 import { isAllowed } from '../cluster/client/access.js';
 import { findJob, refetchJob, restoreOwners } from '../cluster/client/jobs.js';
 import { readMode, readPolicies } from '../cluster/client/namespaces.js';
 import { JOB_RUNS, JOBS } from '../cluster/client/resources.js';
+import { readProgress } from '../cluster/facts/progress.js';
 import { amend, relatedRuns } from '../cluster/ledger/ledger.js';
 import type { Observer } from '../cluster/observer.js';
 import { acceptedTokens } from '../cluster/self/keys.js';
@@ -16,6 +18,7 @@ import { runsEveryTime } from '../rules/plan/defaults.js';
 import { isDueForTtlController, isPastTtl } from '../rules/plan/expiry.js';
 import { isUntouched, planStored } from '../rules/plan/plan.js';
 import { recordNameOf } from '../rules/plan/stamp.js';
+import { hasNeverStarted } from '../rules/pods/progress.js';
 import { decide } from '../rules/questions/decide.js';
 import { isAmong } from '../rules/questions/let-through.js';
 import { isOverfull } from '../rules/runs/ledger-limit.js';
@@ -97,6 +100,17 @@ export function createClusterGate(
         counted(now, 'stopped', deps.nowMs()),
       );
       if (run) events.emit(JOB_RUNS, run, 'Rejected', message);
+    },
+    async hasNeverStarted(job) {
+      const { pods, blockage } = await readProgress(api, job);
+      return hasNeverStarted(job, pods, blockage);
+    },
+    async keepsOutputOf({ namespace, name, uid }) {
+      if (!deps.config().terminationMessages || view.modeOf(namespace) !== 'enforce') return false;
+      // The Job controller's watch may be ahead of this replica's.
+      const job = view.jobs.get(uid) ? undefined : await refetchJob(api, { namespace, name, uid });
+      const summary = job ? summarizeJob(job, view.policiesIn(namespace)) : view.jobs.get(uid);
+      return summary?.untouched === false && !summary.ignored;
     },
     async mayReplace(user, job) {
       const { namespace, name } = job.metadata;

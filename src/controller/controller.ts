@@ -15,6 +15,7 @@ import { createPodGates } from './pods/gates.js';
 import { createRecorder, type Recorder } from './records/recorder.js';
 import { createUpkeep } from './records/upkeep.js';
 import { reportFailure } from './report.js';
+import { createStuckJobs } from './stuck.js';
 import { topics } from './topics.js';
 
 const RESYNC_MS = 30_000;
@@ -40,6 +41,7 @@ export function createController(deps: ControllerDeps): Controller {
   const expirer = createExpirer(deps, recorder);
   const holds = createHolds(deps, recorder);
   const upkeep = createUpkeep(deps);
+  const stuck = createStuckJobs(deps);
 
   const pods = createPodGates(deps, wake);
 
@@ -108,6 +110,12 @@ export function createController(deps: ControllerDeps): Controller {
       work: (key) => upkeep.reconcile(...(key.split('/') as [string, string])),
     }),
     evictions: queueOf('evictions', { concurrency: 4, work: (namespace) => evictKeptJobs(deps, recorder, namespace) }),
+    // Also after the lead is lost, so that this replica stops counting the Job.
+    stuck: createQueue({
+      ...perSeries(1),
+      work: (uid) => stuck.reconcile(uid),
+      onError: (key, error) => reportFailure(deps, { queue: 'stuck', key }, error),
+    }),
     resync: queueOf('resync', { concurrency: 1, work: resync }),
   };
 
@@ -118,6 +126,8 @@ export function createController(deps: ControllerDeps): Controller {
     // Whoever takes over asks the API server for the Jobs that went meanwhile.
     if (!leader.isLeading()) return job.departed && view.jobs.drop(job.uid);
     if (job.held || isUntidy(deps, job)) queues.holds.add(job.uid);
+    const stuckInMs = stuck.delayMs(job);
+    if (stuckInMs !== undefined) queues.stuck.add(job.uid, stuckInMs);
     if (behind && isUnderWay(job)) queues.starts.add(job.uid, AFTER_CREATION_MS);
     else if (behind || job.departed || expirer.concerns(job)) queues.jobs.add(job.uid);
   }
@@ -145,6 +155,7 @@ export function createController(deps: ControllerDeps): Controller {
       if (after) look(after);
       else if (before) {
         expirer.forget(before.uid);
+        stuck.forget(before.uid);
         afterDeparture(before);
       }
       // A quota counts a Job before the Job is stored, so its own change may have come too early.

@@ -21,6 +21,7 @@ export interface Metrics {
   runsRecorded: Counter<'outcome'>;
   uncheckedJobs: Counter;
   reconcileErrors: Counter;
+  stuckJobs: Gauge;
   watch(gauges: Gauges): void;
 }
 
@@ -74,6 +75,11 @@ export function createMetrics(): Metrics {
       'Jobs that ran although jobgate would have held or stopped them.',
     ),
     reconcileErrors: counter('jobgate_reconcile_errors_total', 'Controller steps that failed and will be retried.'),
+    stuckJobs: new Gauge({
+      name: 'jobgate_stuck_jobs',
+      help: 'Jobs whose pods cannot start. Only the leader counts them.',
+      registers,
+    }),
     watch({ heldJobs, oldestHoldSeconds, gatedPods, oldestGateSeconds, ledgerRuns, isLeader, stalenessMs, expiryMs }) {
       gauge('jobgate_held_jobs', 'Jobs that are held.', heldJobs);
       gauge('jobgate_oldest_hold_seconds', 'Age of the oldest held Job that is not suspended.', oldestHoldSeconds);

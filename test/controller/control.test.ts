@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { CONFIG_MAPS, JOB_POLICIES, JOB_RUNS } from '../../src/cluster/client/resources.js';
+import { CONFIG_MAPS, JOB_POLICIES, JOB_RUNS, PODS, SECRETS } from '../../src/cluster/client/resources.js';
 import { failureOf } from '../../src/rules/runs/attempts.js';
 import { attemptsOf } from '../../src/rules/runs/job-run.js';
-import { argoJob, helmJob, hook } from '../fixtures/cluster/manifests.js';
+import { argoJob, helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { scenario, SECOND } from '../fixtures/cluster/scenario.js';
 import { RUN_V1 } from '../fixtures/stored-v1.js';
 
@@ -87,12 +87,32 @@ test('a run keeps its last five attempts', () =>
     expect(attemptsOf({ spec: runs()[0] })).toMatchObject([failed, failed, failed, failed, { outcome: 'Complete' }]);
   }));
 
-test('a termination message is bounded, and can be left out', () => {
-  const terminated = { exitCode: 3, reason: 'Error', message: 'x'.repeat(4096) };
-  const pods = [{ status: { containerStatuses: [{ name: 'main', state: { terminated } }] } }];
-  expect(failureOf({}, pods, true).message).toHaveLength(1024);
-  expect(failureOf({}, pods, false)).toEqual({ container: 'main', exitCode: 3, reason: 'Error' });
-});
+test.each([
+  ['kept, and masked', {}, 'login ***'],
+  ['left out on request', { terminationMessages: false }, undefined],
+  ['left out if its Secret may not be read', { readSecrets: false }, undefined],
+  ['left out if its Secret is gone', { isGone: true }, undefined],
+])('the output of a failed container is %s', (_what, { isGone, ...config }, message) =>
+  scenario(
+    async ({ create, send, finish, runs, job }) => {
+      if (!isGone) await create(SECRETS, 'db', { data: { password: btoa('hunter2') } });
+      const sent = await send(plainJob('migrate'));
+      const { uid } = job('migrate').metadata;
+      const terminated = { exitCode: 3, reason: 'Error', message: 'login hunter2' };
+      await create(PODS, 'migrate-1', {
+        metadata: {
+          labels: { 'batch.kubernetes.io/controller-uid': uid },
+          ownerReferences: [{ kind: 'Job', name: 'migrate', uid, controller: true }],
+        },
+        spec: { containers: [{ name: 'main', envFrom: [{ secretRef: { name: 'db' } }] }] },
+        status: { containerStatuses: [{ name: 'main', state: { terminated } }] },
+      });
+      await finish(sent, 'Failed');
+      expect(runs()[0].failure).toEqual({ container: 'main', exitCode: 3, reason: 'Error', message });
+    },
+    { config },
+  ),
+);
 
 test.each([
   [3, { container: 'main', exitCode: 3 }],
@@ -100,13 +120,14 @@ test.each([
 ])('with a sidecar that was stopped after the container exited with %i, the failure is %o', (exitCode, failure) => {
   const ended = (name, exitCode, finishedAt) => [{ name, state: { terminated: { exitCode, finishedAt } } }];
   const pod = {
+    metadata: {},
     spec: { initContainers: [{ name: 'proxy', restartPolicy: 'Always' }] },
     status: {
       containerStatuses: ended('main', exitCode, '2026-01-01T00:00:00Z'),
       initContainerStatuses: ended('proxy', 143, '2026-01-01T00:00:02Z'),
     },
   };
-  expect(failureOf({}, [pod], true)).toEqual(failure);
+  expect(failureOf({}, [pod])).toEqual(failure);
 });
 
 test('a JobRun from before attempts were kept has one', () => {

@@ -264,6 +264,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
     const ns = await bed.namespace({ pods: 'run' });
     const app = await bed.argo.app(ns, { files: plain(job({ image: 'app:1' })) });
     await sync(app);
+    await ns.running('migrate');
     await app.commit(plain(job({ image: 'app:2' })));
     expect(await app.sync()).toMatchObject({
       phase: 'Failed',

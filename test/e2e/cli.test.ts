@@ -379,7 +379,7 @@ describe('doctor and uninstall', () => {
     const ns = await bed.namespace({ labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } });
     const { code, stdout } = await cli(['doctor', '-n', ns.name]);
     expect(stdout.match(/^\w+ +\w+/gm).map((line) => line.replace(/ +/, ' '))).toEqual(
-      'crds webhooks policies certificates rbac namespaces jobpolicies holds pods admission'
+      'crds webhooks policies certificates rbac namespaces jobpolicies holds jobs pods admission'
         .split(' ')
         .map((name) => `ok ${name}`),
     );

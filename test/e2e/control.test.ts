@@ -65,7 +65,7 @@ describe.concurrent.each(HELMS)('%s', (helm) => {
     const failing = hook('pre-upgrade', {
       annotations: { 'helm.sh/hook-delete-policy': 'hook-succeeded,hook-failed' },
     });
-    failing.spec.template.metadata = { annotations: { 'example.test/last-words': 'no database\u001b[2J' } };
+    failing.spec.template.metadata = { annotations: { 'example.test/log': 'no database\u001b[2J' } };
     const { ns, chart } = await installed(helm, [failing], { pods: 'fail' });
     expect((await ns[helm](['upgrade', 'shop', chart])).code).toBe(1);
     await ns.gone('migrate');

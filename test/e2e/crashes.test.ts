@@ -241,9 +241,11 @@ test('a chart upgrade under load keeps the keys, the holds and the trusted entry
     },
     { ...before[2], timeoutSeconds: 20, failurePolicy: 'Fail' },
     { ...before[3], name: 'pods.jobgate.dev', timeoutSeconds: 3, failurePolicy: 'Ignore' },
-    { ...before[4], name: 'trusted-pods.jobgate.dev', timeoutSeconds: 3, failurePolicy: 'Ignore' },
-    { ...before[5], timeoutSeconds: 20, failurePolicy: 'Ignore' },
-    { ...before[6], timeoutSeconds: 20, failurePolicy: 'Ignore', matchConditions },
+    { ...before[4], name: 'job-pods.jobgate.dev', timeoutSeconds: 2, failurePolicy: 'Ignore' },
+    { ...before[5], name: 'trusted-pods.jobgate.dev', timeoutSeconds: 3, failurePolicy: 'Ignore' },
+    { ...before[6], timeoutSeconds: 20, failurePolicy: 'Ignore' },
+    { ...before[7], timeoutSeconds: 20, failurePolicy: 'Ignore', matchConditions },
+    { ...before[8], name: 'trusted-job-pods.jobgate.dev', timeoutSeconds: 2, failurePolicy: 'Ignore' },
   ]);
   await ns.runJob({ name: 'database', image: 'database:1' });
   await nothingStuck(ns);

@@ -6,6 +6,7 @@ import { blocksOf, read } from '../docs/pages.js';
 import { tableOf } from '../playground/postgres-story.js';
 import { NEXT_TAG, SHELL_IMAGES } from './node/images.js';
 import { isReady, restartsOf } from './node/pods.js';
+import { testSeeing } from './node/seeing.js';
 import { playShop } from './node/shop.js';
 import { useNode } from './node/use-node.js';
 import { eventually, JOBGATE_NAMESPACE, succeeded } from './testbed/index.js';
@@ -55,6 +56,8 @@ describe.concurrent('on a real node', { timeout: 600_000 }, () => {
     for await (const line of tableOf(scenes)) table += `${line}\n`;
     expect(blocksOf(read('README.md')).map(({ body }) => body)).toContain(table);
   });
+
+  testSeeing(bed);
 });
 
 test('a rolling upgrade refuses no request', async () => {

@@ -356,6 +356,7 @@ describe.concurrent('JobPolicy', () => {
       '1d',
       '5ms',
     ],
+    'start-timeout': ['90s', '1h30m', '0s', '', '5', '1d'],
     ttl: ['remove', 'guard', 'keep', 'off'],
     'argo-hook': ['PreSync', 'Sync', 'PostSync', 'none', 'presync', 'SyncFail'],
     replace: [true, false, 'yes'],

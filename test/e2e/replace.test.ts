@@ -57,6 +57,7 @@ describe.concurrent.each(HELMS)('replacement under %s', (helm) => {
     expect(await uidOf(ns)).toBe(uid);
 
     await deploy({ tag: 2 }, { wait: false });
+    await ns.running('migrate');
     const running = await uidOf(ns);
     expect(warningOf(await attempt({ tag: 3 }))).toContain(`${CANNOT}it has not finished`);
     expect(await uidOf(ns)).toBe(running);
@@ -198,6 +199,7 @@ describe.concurrent.each([
   test('a running Job, an invalid new Job and a caller who may not create Jobs leave the old Job', async () => {
     const { ns, apply } = await start('run');
     succeeded(await apply(1));
+    await ns.running('migrate');
     const uid = await uidOf(ns);
     expect(warningOf(await apply(2))).toContain(`${CANNOT}it has not finished. Try again when it has, or delete it`);
     await ns.finishPods();

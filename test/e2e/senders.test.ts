@@ -273,7 +273,7 @@ describe.concurrent("Flux's kustomize-controller", () => {
   test("a new image for a running Job gets Kubernetes' own refusal, and force replaces the Job", async () => {
     const { ns, send, reconcile } = await flux('run');
     await send(migrate(1));
-    await eventually(async () => expect(await ns.podCount()).toBe(1));
+    await ns.running('migrate');
     await expect(send(migrate(2))).rejects.toMatchObject({
       status: 422,
       message: expect.stringContaining('field is immutable'),

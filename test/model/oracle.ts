@@ -240,7 +240,9 @@ export function createOracle({ store, history, gaps, quiet, tally, violations }:
     if (plural !== 'jobs' || actor !== 'jobgate') return;
     const life = history.lifeOf(job.metadata.uid);
     if (type === 'ADDED') tally.replacements++;
-    if (type === 'DELETED' && !isFinished(job)) violations.push(`first run lost: jobgate deleted ${life.name}`);
+    // An update replaces a Job that has had no pod.
+    const mayGo = isFinished(job) || (life.began === Infinity && store.outdated.has(job.metadata.uid));
+    if (type === 'DELETED' && !mayGo) violations.push(`first run lost: jobgate deleted ${life.name}`);
     const ending = conditionOf(job, 'Complete', 'Failed', 'FailureTarget');
     if (type === 'DELETED' || life.ended !== now() || ending.reason === 'WaitTimeout') return;
     if (life.began < Infinity) violations.push(`${life.name} was stopped after its pod began`);

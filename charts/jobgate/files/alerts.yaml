@@ -41,6 +41,14 @@ groups:
         annotations:
           summary: A Job has been held for over an hour.
           description: Find it with kubectl get jobs -A -l jobgate.dev/held. Its Events say what it waits for, which may be a long wait-timeout or a long run of the same version.
+      - alert: JobgateJobStuck
+        expr: max(jobgate_stuck_jobs) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The pod of a Job cannot start.
+          description: It lacks its image, a Secret, a volume, a node or room in a quota. jobgate status -A names the Job and the cause.
       - alert: JobgatePodGatedTooLong
         expr: max(jobgate_oldest_gated_pod_seconds) > 1800
         for: 5m

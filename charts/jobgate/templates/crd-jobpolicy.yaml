@@ -149,13 +149,15 @@ spec:
                               && !self.matches('^([^/]*/)?[^/@=]{254}|^(secret|configmap)/[^/]+/.{254}')
                             messageExpression: >-
                               '"' + self + '" is not valid. Use KIND/NAME, such as "statefulset/db", "job/migrate@1.4.2" or "crd/widgets.example.com"'
-                    waitTimeout:
+                    {{- range list "waitTimeout" "startTimeout" }}
+                    {{ . }}:
                       type: string
                       maxLength: 21
                       x-kubernetes-validations:
                         - rule: self.matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$') && self.matches('[1-9]')
                           messageExpression: >-
                             '"' + self + '" is not valid. Use a duration above zero in h, m and s, such as "90s", "5m" or "1h30m"'
+                    {{- end }}
                     ttl: { type: string, enum: [remove, guard, keep] }
                     argoHook: { type: string, enum: [PreSync, Sync, PostSync, none] }
                     replace: { type: boolean }

@@ -21,7 +21,7 @@ properties:
   reason: { type: string, description: "The container's, or else the Job's." }
   container: { type: string }
   exitCode: { type: integer }
-  message: { type: string, description: The start of the container's termination message. }
+  message: { type: string, description: "The end of the container's output, with the values of its Secrets masked." }
 {{- end }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -141,6 +141,7 @@ spec:
                   type: array
                   items: { type: string }
                   description: Of its main containers. A wait-for without a version follows the image.
+                release: { type: string, description: 'The release or application of the Job, as in helm/shop. For people only.' }
                 recordedBy: { type: string, description: 'Who recorded it with mark-done or adopt, by their own word.' }
                 policies:
                   type: array

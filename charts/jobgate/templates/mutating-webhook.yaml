@@ -62,3 +62,29 @@ webhooks:
     objectSelector:
       matchLabels:
         jobgate.dev/wait: 'true'
+
+  # Has the kubelet report the end of a failed container's log. Nothing else depends on it, so it waits little.
+  - name: job-pods.jobgate.dev
+    failurePolicy: Ignore
+    timeoutSeconds: {{ min 2 .Values.webhook.timeoutSeconds }}
+    reinvocationPolicy: Never
+    {{- include "jobgate.webhookClient" (list . "/mutate") | nindent 4 }}
+    {{- include "jobgate.namespaceSelector" (list . "enforce") | nindent 4 }}
+    rules:
+      - apiGroups: ['']
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+        scope: Namespaced
+    objectSelector:
+      matchExpressions:
+        - key: batch.kubernetes.io/controller-uid
+          operator: Exists
+        - key: jobgate.dev/ignore
+          operator: NotIn
+          values: ['true']
+    {{- if not .Values.history.terminationMessages }}
+    matchConditions:
+      - name: keeps-output
+        expression: 'false'
+    {{- end }}

@@ -25,7 +25,7 @@ spec:
     - name: originals
       expression: >-
         {'trusted.jobgate.dev': 'update.jobgate.dev', 'trusted-create.jobgate.dev': 'mutate.jobgate.dev'
-        {{- range list "mutate" "pods" "validate" "audit" "delete" "policies" "releases" }},
+        {{- range list "mutate" "pods" "job-pods" "validate" "audit" "delete" "policies" "releases" }},
         'trusted-{{ . }}.jobgate.dev': '{{ . }}.jobgate.dev'
         {{- end }}}
     # The entries that are new, or that differ in more than their caBundle.

@@ -15,6 +15,10 @@ rules:
   - apiGroups: ['']
     resources: [pods]
     verbs: [delete]
+  # Only an Event tells why a pod is refused, or why its volume cannot be mounted.
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [list]
   - apiGroups: [jobgate.dev]
     resources: [jobruns]
     verbs: [create, delete]

@@ -2,7 +2,7 @@ import { deployerOf } from '../../rules/deployers/deployers.js';
 import { hasHoldMarks, owedLabelsChange, ownsRestoredField } from '../../rules/edits/hold.js';
 import { isTtlWithheld } from '../../rules/edits/ttl.js';
 import { undoesWork } from '../../rules/job/hooks.js';
-import { without, type Job, type StoredJob } from '../../rules/job/job.js';
+import { isIgnored, without, type Job, type StoredJob } from '../../rules/job/job.js';
 import { LAST_APPLIED } from '../../rules/job/names.js';
 import { isPaused, outcomeOf } from '../../rules/job/state.js';
 import { expiryOf, type Expiry } from '../../rules/plan/expiry.js';
@@ -30,12 +30,15 @@ export interface CachedJob {
   /** While it is held: what it waits for, and the versions by which others can wait for it. */
   waiting: { for: readonly Prerequisite[]; inQueue: boolean; versions: readonly string[] } | undefined;
   untouched: boolean;
+  ignored: boolean;
   undoesWork: boolean;
   /** `jobgate rerun` created it. */
   isRerun: boolean;
   held: boolean;
   paused: boolean;
   finished: boolean;
+  hasReadyPod: boolean;
+  startTimeoutMs: number | undefined;
   /** If it has failed: its release, and whether `invitationToApply` has a change for it. */
   failure: { release: string | undefined; needsInvitation: boolean } | undefined;
   /** A release left something behind, or a paused Job lacks labels. */
@@ -80,11 +83,14 @@ export function summarizeJob(job: StoredJob, policies: readonly JobPolicy[]): Ca
       ? { for: settings['wait-for'], inQueue: settings.concurrency === 'queue', versions: versionsOf(plan) }
       : undefined,
     untouched: isUntouched(plan),
+    ignored: isIgnored(job),
     undoesWork: undoesWork(sent),
     isRerun: requestOf(job) !== undefined,
     held,
     paused: isPaused(sent),
     finished: outcomeOf(job) !== undefined,
+    hasReadyPod: Boolean(job.status?.ready),
+    startTimeoutMs: settings['start-timeout']?.ms,
     failure:
       outcomeOf(job) === 'Failed'
         ? {

@@ -16,6 +16,7 @@ import { createJobFeed } from './job-feed.js';
 import { createJobIndex, type JobIndex, type CachedJob } from './job-index.js';
 import { createPodIndex, type PodIndex, type PodListener } from './pod-index.js';
 import { createQuotaStore, type JobQuota } from './quotas.js';
+import { createRestarts, RESTARTING_PODS, type Restarts } from './restarts.js';
 import { createRolloutStore, type RolloutStore } from './rollouts.js';
 import { createRunIndex, type RunIndex, type CachedRun } from './run-index.js';
 import { createSignals } from './signals.js';
@@ -41,6 +42,7 @@ export type Watched =
   | 'jobruns'
   | 'jobs'
   | 'pods'
+  | 'jobpods'
   | 'rolloutrecords'
   | 'resourcequotas'
   | 'customresourcedefinitions';
@@ -50,6 +52,7 @@ export interface View {
   jobs: JobIndex;
   runs: RunIndex;
   pods: PodIndex;
+  restarts: Restarts;
   rollouts: RolloutStore;
   modeOf(namespace: string): Mode | undefined;
   optedIn(): string[];
@@ -104,6 +107,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
   const runs = createRunIndex();
   const pods = createPodIndex(() => listener.pods);
   const rollouts = createRolloutStore((namespace) => listener.onRolloutRecord(namespace));
+  const restarts = createRestarts(jobs);
   const modes = new Map<string, Mode>();
   const unloaded = new Set<string>();
   const policies = new Map<string, JobPolicy[]>();
@@ -193,6 +197,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     jobs,
     runs,
     pods,
+    restarts,
     rollouts,
     watches,
     policiesIn,
@@ -227,6 +232,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
       );
       watches.jobruns = startWatch(deps, { resource: JOB_RUNS }, runInformer);
       watches.pods = startWatch(deps, { resource: PODS, labelSelector: `${WAIT_LABEL}=true` }, informerOf(pods));
+      watches.jobpods = startWatch(deps, RESTARTING_PODS, restarts);
       const records = { resource: ROLLOUT_RECORDS, fieldSelector: `metadata.name=${RECORD_NAME}` };
       watches.rolloutrecords = startWatch(deps, records, informerOf(rollouts));
       watches.resourcequotas = startWatch(deps, { resource: QUOTAS }, informerOf(quotas));

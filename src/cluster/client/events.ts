@@ -19,6 +19,8 @@ export const REASONS = {
   Forgotten: 'Normal',
   Rejected: 'Warning',
   WaitTimeout: 'Warning',
+  Stuck: 'Warning',
+  StartTimeout: 'Warning',
   WaitCycle: 'Warning',
   NoWitness: 'Warning',
   NoRecord: 'Warning',

@@ -110,12 +110,20 @@ export async function restoreOwners(api: KubeApi, job: StoredJob, original: Job)
   );
 }
 
-/** Without a propagation policy, a Job's pods would be orphaned. */
-export async function deleteJob(api: KubeApi, job: StoredJob, { dryRun = false } = {}): Promise<void> {
-  const { namespace, name, uid } = job.metadata;
+/** Without a propagation policy, a Job's pods would be orphaned. `ifUnchanged` fails with 409 if the Job has changed. */
+export async function deleteJob(
+  api: KubeApi,
+  job: StoredJob,
+  { dryRun = false, ifUnchanged = false } = {},
+): Promise<void> {
+  const { namespace, name, uid, resourceVersion } = job.metadata;
+  const preconditions = ifUnchanged ? { uid, resourceVersion } : { uid };
   // With a body, the API server takes no option from the query.
-  const body = { preconditions: { uid }, propagationPolicy: 'Background', dryRun: dryRun ? ['All'] : undefined };
-  await tolerating([404, 409], api.send({ method: 'DELETE', resource: JOBS, namespace, name, body }));
+  const body = { preconditions, propagationPolicy: 'Background', dryRun: dryRun ? ['All'] : undefined };
+  await tolerating(
+    ifUnchanged ? [404] : [404, 409],
+    api.send({ method: 'DELETE', resource: JOBS, namespace, name, body }),
+  );
 }
 
 export async function podsOf<T extends KubeObject>(api: KubeApi, job: StoredJob, metadataOnly = false): Promise<T[]> {

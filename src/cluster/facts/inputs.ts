@@ -10,7 +10,7 @@ import type { ReaderDeps } from '../deployers/finder.js';
 
 type Consumed = { input: FactValues['inputs']['inputs'][0]; writtenMs: number };
 
-function lastWriteMs({ metadata }: KubeObject): number {
+export function lastWriteMs({ metadata }: KubeObject): number {
   const times = [metadata.creationTimestamp, ...(metadata.managedFields ?? []).map(({ time }) => time)];
   return Math.max(...times.map((time) => (time ? Date.parse(time) : 0)));
 }

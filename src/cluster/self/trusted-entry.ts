@@ -40,6 +40,7 @@ export const TRUSTED_ENTRIES: readonly TrustedEntry[] = [
   entry(MUTATING_WEBHOOKS, 'trusted-pods', 'pods', '/mutate', 'no new revision of a waiting workload can start'),
   UPDATES,
   HELD_JOBS,
+  entry(MUTATING_WEBHOOKS, 'trusted-job-pods', 'job-pods', '/mutate', 'no output of a failed container is kept'),
   entry(VALIDATING_WEBHOOKS, 'trusted-validate', 'validate', '/validate', 'no duplicate is rejected'),
   entry(VALIDATING_WEBHOOKS, 'trusted-audit', 'audit', '/audit', 'audit mode gives no warning'),
   entry(

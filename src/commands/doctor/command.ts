@@ -18,6 +18,7 @@ import { checkAdmission, checkHolds } from './jobs.js';
 import { checkNamespaces } from './namespaces.js';
 import { checkPods } from './pods.js';
 import { checkRbac } from './rbac.js';
+import { checkStuckJobs } from './stuck.js';
 import { checkWebhooks } from './webhooks.js';
 
 /** Causes come before their effects. Scripts read these names. */
@@ -30,6 +31,7 @@ const CHECKS: Record<string, Diagnostic> = {
   namespaces: checkNamespaces,
   jobpolicies: checkJobPolicies,
   holds: checkHolds,
+  jobs: checkStuckJobs,
   pods: checkPods,
   admission: checkAdmission,
 };

@@ -67,6 +67,7 @@ export function grantedByBinding(config: Config, namespace: string): Action[] {
     actions('batch', 'jobs', config.replace ? 'delete create' : 'delete'),
     actions('batch', 'jobs/status', 'patch'),
     actions('', 'pods', 'delete'),
+    actions('', 'events', 'list'),
     actions('jobgate.dev', 'jobruns', 'create delete'),
     actions('jobgate.dev', 'rolloutrecords', 'create update'),
     actions('apps', 'replicasets', 'get'),

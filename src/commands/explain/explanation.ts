@@ -11,6 +11,7 @@ import { chainRows, type Link } from '../shared/chain.js';
 import type { ModeSeen } from '../shared/installation.js';
 import { printLines, printTable, type Io } from '../shared/output.js';
 import type { RunSummary } from '../shared/run-summary.js';
+import type { Stuck } from '../shared/stuck.js';
 
 export interface Forecast {
   kind: Judgement['outcome'] | 'refuse' | 'uncertain';
@@ -25,6 +26,8 @@ export interface Explanation {
   happened?: string;
   /** For a Job that was sent and has not finished: what it, or its gated pods, wait for. */
   waitsFor?: Link[];
+  /** For a Job whose pod cannot start. */
+  stuck?: Stuck;
   /** The run that it made or matched. */
   run?: RunSummary;
   /** If it were sent now. Absent, like the settings, once the Job is gone. */
@@ -68,6 +71,7 @@ function factsOf(item: Explanation): string[][] {
   const facts: [string, string | string[] | null | undefined][] = [
     ['Job', item.namespace ? `${item.namespace}/${item.name}` : item.name],
     ['Happened', happened],
+    ['Stuck', item.stuck && [item.stuck.detail, `${item.stuck.remedy}: ${item.stuck.command}`]],
     ['Its run', describe(run)],
     ['Attempt', describeAttempts(run?.attempts)],
     [happened ? 'If sent now' : 'Verdict', item.verdict?.message],

@@ -20,6 +20,7 @@ import type { Cluster } from '../shared/connect.js';
 import { describeMode, findMode, findOwnNamespace, isUninstalled } from '../shared/installation.js';
 import { createReader } from '../shared/observer.js';
 import { summaryOf } from '../shared/run-summary.js';
+import { findStuck } from '../shared/stuck.js';
 import { settingsOf, type Explanation, type Forecast } from './explanation.js';
 import { foresee, type Manifests, type Foresight } from './foresee.js';
 
@@ -189,6 +190,7 @@ export async function explainSent(cluster: Cluster, name: string, ownNamespaceFl
     ...item,
     happened: whatHappened(job, made),
     run: run && summaryOf(run),
+    stuck: await tolerating([403], findStuck(api, job)),
     waitsFor: await chains?.ofJob(name),
   };
 }

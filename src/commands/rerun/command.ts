@@ -1,9 +1,9 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { tolerating } from '../../cluster/client/api.js';
 import { deleteJob } from '../../cluster/client/jobs.js';
 import { helmDeletePoliciesOf } from '../../rules/job/hooks.js';
-import { SYNTAX } from '../../rules/plan/setting-values.js';
 import { describeFailure } from '../shared/attempts.js';
+import { parseTimeout } from '../shared/duration.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from '../shared/connect.js';
 import { outputOption, printData, printLines, type Io } from '../shared/output.js';
 import { summaryOf } from '../shared/run-summary.js';
@@ -55,12 +55,6 @@ async function rerun(cluster: Cluster, name: string, options: RerunOptions, io: 
   await report(`Job ${facts.job} ${words}${why ? `: ${why}` : ''}`, { outcome, failure, run: run && summaryOf(run) });
   if (outcome === 'Failed') await tell(`note: for its output: kubectl logs job/${facts.job} -n ${namespace}`);
   io.exitCode = exitCode;
-}
-
-function parseTimeout(text: string): number {
-  const timeout = SYNTAX['wait-timeout'].parse(text);
-  if (!timeout) throw new InvalidArgumentError(`Use ${SYNTAX['wait-timeout'].expected}.`);
-  return timeout.ms;
 }
 
 const EXAMPLES = `

@@ -49,9 +49,9 @@ async function recordOf(api: KubeApi, job: StoredJob): Promise<JobRun | undefine
 async function endingAt(api: KubeApi, job: StoredJob, outcome: Outcome): Promise<RerunResult> {
   const idle = endingOf(job);
   if (idle) return { outcome: 'NotRun', failure: { reason: idle.reason, message: idle.message } };
-  const failure = outcome === 'Failed' ? failureOf(job, await podsIfAllowed(api, job), true) : undefined;
+  const failure = outcome === 'Failed' ? failureOf(job, await podsIfAllowed(api, job)) : undefined;
   const run = await recordOf(api, job);
-  return { outcome, failure: failure?.container ? failure : (run?.spec.failure ?? failure), run };
+  return { outcome, failure: run?.spec.failure ?? failure, run };
 }
 
 export async function follow(

@@ -3,7 +3,7 @@ import type { Attempt, Failure } from '../../rules/runs/attempts.js';
 /** It holds the user's own text, so it is for `printLines` and `printTable` alone. */
 export function describeFailure({ container, exitCode, reason, message }: Failure): string {
   const exit = container && `container ${container} exited with ${exitCode}${reason ? ` (${reason})` : ''}`;
-  return [exit ?? reason, message?.trim()].filter(Boolean).join(': ');
+  return [exit ?? reason, message?.trim().replace(/\s*\n\s*/g, ' | ')].filter(Boolean).join(': ');
 }
 
 function describeAttempt({ startedAt, finishedAt, outcome, reason, failure }: Attempt): string {

@@ -1,3 +1,6 @@
+import { InvalidArgumentError } from 'commander';
+import { SYNTAX } from '../../rules/plan/setting-values.js';
+
 const UNITS = [
   ['d', 86_400],
   ['h', 3600],
@@ -14,4 +17,10 @@ export function formatDuration(ms: number): string {
   const count = Math.floor(seconds / major[1]);
   const rest = minor && count < 10 ? Math.floor((seconds % major[1]) / minor[1]) : 0;
   return `${count}${major[0]}${minor && rest > 0 ? `${rest}${minor[0]}` : ''}`;
+}
+
+export function parseTimeout(text: string): number {
+  const timeout = SYNTAX['wait-timeout'].parse(text);
+  if (!timeout) throw new InvalidArgumentError(`Use ${SYNTAX['wait-timeout'].expected}.`);
+  return timeout.ms;
 }

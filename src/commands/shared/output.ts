@@ -32,7 +32,7 @@ export function write(stream: Writable, data: string | Uint8Array): Promise<void
 /** The characters that would move a terminal's cursor, break the line or reorder it. */
 const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
 
-function printable(text: string): string {
+export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 

@@ -17,6 +17,7 @@ import {
 import { againIn, DONE, type Next } from '../../runtime/next.js';
 import type { ControllerDeps } from '../deps.js';
 import type { Recorder } from '../records/recorder.js';
+import { pauseForHelmMs } from './awaited.js';
 import { createKeptJobs } from './kept.js';
 import { expire } from './remove.js';
 
@@ -53,9 +54,10 @@ export function createExpirer(deps: ControllerDeps, recorder: Recorder): Expirer
     const byToken = run && fateByToken(plan, run);
     const dueMs = cached.held ? undefined : expiryOf(job)?.dueMs;
     if (byToken || !isDue(dueMs)) return byToken || { fate: 'keep', untilMs: dueMs };
-    return (
-      fateByTtl(job, plan, deps.config().finishedJobMaxAgeDays, deps.nowMs()) ?? kept.fateOf(cached, plan, policies)
-    );
+    const byTtl = fateByTtl(job, plan, deps.config().finishedJobMaxAgeDays, deps.nowMs());
+    const pauseMs = byTtl?.fate === 'delete' ? await pauseForHelmMs(deps, job, plan) : undefined;
+    if (pauseMs !== undefined) return { fate: 'keep', untilMs: deps.nowMs() + pauseMs };
+    return byTtl ?? kept.fateOf(cached, plan, policies);
   }
 
   async function remove(job: StoredJob, { why, mayBeUpgrading }: Fate & { fate: 'delete' }): Promise<Next> {

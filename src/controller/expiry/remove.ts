@@ -2,9 +2,11 @@ import { deleteJob } from '../../cluster/client/jobs.js';
 import { JOBS } from '../../cluster/client/resources.js';
 import { amend } from '../../cluster/ledger/ledger.js';
 import type { StoredJob } from '../../rules/job/job.js';
+import { outcomeOf } from '../../rules/job/state.js';
 import { expiryOf } from '../../rules/plan/expiry.js';
 import { type JobRun } from '../../rules/runs/job-run.js';
 import { outlivingJob, replaced, tiedTo } from '../../rules/runs/transitions.js';
+import { requestOf } from '../../rules/runs/tokens.js';
 import type { ControllerDeps } from '../deps.js';
 import type { Recorder } from '../records/recorder.js';
 
@@ -33,7 +35,8 @@ async function removeJob(
 ): Promise<void> {
   const kept = await keepRunOf(deps, job, await recorder.observe(job, 'enforce'), change);
   try {
-    await deleteJob(deps.api, job);
+    // A Job that is replaced because it never started may have been released just now.
+    await deleteJob(deps.api, job, { ifUnchanged: !outcomeOf(job) && requestOf(job) === undefined });
   } catch (error) {
     await tieRunTo(deps, job, kept);
     throw error;

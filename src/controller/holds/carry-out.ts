@@ -7,6 +7,7 @@ import { amend } from '../../cluster/ledger/ledger.js';
 import type { JobObservation } from '../../cluster/observer.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
 import { reasonAnnotations, releaseChange, settleChange, type JobChange } from '../../rules/edits/hold.js';
+import { valueOf } from '../../rules/facts/fact.js';
 import { contextOf } from '../../rules/facts/observation.js';
 import { timestamp, type StoredJob } from '../../rules/job/job.js';
 import { endedStatus, type Ending } from '../../rules/job/state.js';
@@ -68,6 +69,7 @@ export async function claim(
     runs,
     context: contextOf(plan, facts),
     parts,
+    release: valueOf(facts.deploy)?.release,
     cause: own?.spec.cause ?? verdict.cause,
     reason,
     startedAt: timestamp(nowMs),

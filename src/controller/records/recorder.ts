@@ -40,7 +40,7 @@ export async function finishRun(deps: ControllerDeps, job: StoredJob, run: JobRu
   const plan = deps.observer.plan(job, deps.view.policiesIn(namespace));
   const end = {
     inputs: hasInputs ? await deps.observer.inputs(namespace, plan) : undefined,
-    failure: await readFailure(deps, job),
+    failure: await readFailure(deps, job, run),
   };
   if (!(await amend(deps.ledger, run, (now) => (isOpen(now) ? finished(now, job, end) : undefined)))) return;
   deps.metrics.runsRecorded.inc({ outcome });

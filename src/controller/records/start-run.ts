@@ -58,14 +58,14 @@ export async function startRun(
   plan: Plan,
   start: Start,
 ): Promise<JobRun | undefined> {
-  const { startedAt, cause, reason, context, parts } = start;
+  const { startedAt, cause, reason, context, parts, release } = start;
   const series = start.runs.filter(({ spec }) => spec.series === plan.series);
   await supersede(ledger, plan, series);
   if (undoesWork(plan.sent)) await undoRuns(ledger, namespace, plan, context);
 
   const newer = start.late ? series.filter(({ spec }) => spec.startedAt >= startedAt) : [];
   if (newer.some(({ metadata }) => metadata.name === runName(plan.series, plan.hash))) return undefined;
-  const fresh = started(plan, namespace, { startedAt, cause, reason, parts, context }, series);
+  const fresh = started(plan, namespace, { startedAt, cause, reason, parts, context, release }, series);
   const run = newer.length > 0 ? overtaken(fresh) : fresh;
   return ledger.save(start.amended?.(run) ?? run);
 }

@@ -127,6 +127,7 @@ async function write(
     reason,
     context: doubtful || mayBeUndone(deps, unheld) ? undefined : contextOf(plan, observation.facts),
     parts: observation.parts,
+    release: valueOf(observation.facts.deploy)?.release,
     amended: (fresh) => finished(matchedOwn ? count(fresh) : fresh, job, { failure }),
   });
   if (!run) return { reason, owed: event };

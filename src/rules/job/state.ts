@@ -9,6 +9,9 @@ export const ENDING_REASONS = {
 } as const;
 export type Ending = keyof typeof ENDING_REASONS;
 
+/** The reason with which jobgate fails a Job that stays stuck. Such a Job counts as an attempt. */
+export const START_TIMEOUT = 'StartTimeout';
+
 const conditionOf = (job: Job, ...types: string[]): Condition | undefined =>
   job.status?.conditions?.find(({ type, status }) => status === 'True' && types.includes(type));
 
@@ -71,4 +74,10 @@ export function endedStatus(job: Job, ending: Ending, message: string, nowMs: nu
     completedIndexes: job.spec.completionMode === 'Indexed' && succeeded > 0 ? indexes : undefined,
     conditions: conditions('SuccessCriteriaMet', 'Complete'),
   };
+}
+
+/** The Job controller then deletes the Job's pods, and adds `Failed`. */
+export function timedOutStatus(job: Job, message: string, nowMs: number): JobStatus {
+  const { startTime, conditions = [] } = endedStatus(job, 'fail', message, nowMs);
+  return { startTime, conditions: conditions.with(-1, { ...conditions.at(-1)!, reason: START_TIMEOUT }) };
 }

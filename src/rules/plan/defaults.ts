@@ -91,6 +91,7 @@ export function withDefaults(
     'bound-to': set['bound-to'] ?? [],
     'wait-for': set['wait-for'] ?? [],
     'wait-timeout': set['wait-timeout'] ?? { text: '5m', ms: 300_000 },
+    'start-timeout': set['start-timeout'],
     concurrency: set.concurrency ?? 'allow',
     ttl: set.ttl ?? defaultTtl(job, origin, run, signs),
     'argo-hook': set['argo-hook'] ?? (phase === 'its own phases' ? argoPhasesOfHelmHook(job) : phase),

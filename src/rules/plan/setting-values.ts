@@ -32,6 +32,7 @@ export interface Settings extends VersionSettings {
   rerun: string | undefined;
   'wait-for': Prerequisite[];
   'wait-timeout': { text: string; ms: number };
+  'start-timeout': Settings['wait-timeout'] | undefined;
   concurrency: 'allow' | 'queue';
   ttl: 'remove' | 'guard' | 'keep';
   /** A phase, `none`, or the phases of a Helm hook. */
@@ -94,6 +95,11 @@ function parseDuration(raw: string): Settings['wait-timeout'] | undefined {
   return ms > 0 ? { text, ms } : undefined;
 }
 
+const DURATION = {
+  expected: 'a duration above zero in h, m and s, such as "90s", "5m" or "1h30m"',
+  parse: parseDuration,
+};
+
 export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
   run: oneOf('run', 'once', 'on-change', 'on-deploy', 'once-ever', 'always', 'never'),
   'on-duplicate': oneOf('onDuplicate', 'reject', 'skip'),
@@ -138,11 +144,8 @@ export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
     expected: `up to ${MAX_LIST_LENGTH} of KIND/NAME, where KIND is ${Object.keys(PREREQUISITES).join(', ')} or PLURAL.GROUP, such as "statefulset/db, job/migrate@1.4.2, secret/db/password"`,
     parse: references(undefined, isPrerequisite),
   },
-  'wait-timeout': {
-    field: 'waitTimeout',
-    expected: 'a duration above zero in h, m and s, such as "90s", "5m" or "1h30m"',
-    parse: parseDuration,
-  },
+  'wait-timeout': { field: 'waitTimeout', ...DURATION },
+  'start-timeout': { field: 'startTimeout', ...DURATION },
   concurrency: oneOf('concurrency', 'allow', 'queue'),
   ttl: oneOf('ttl', 'remove', 'guard', 'keep'),
   'argo-hook': oneOf('argoHook', 'PreSync', 'Sync', 'PostSync', 'none'),

@@ -58,6 +58,7 @@ export interface RunSpec extends StoredOrigin {
   failure?: Failure;
   earlierAttempts?: Attempt[];
   rerunTokens?: string[];
+  release?: string;
   recordedBy?: string;
   versions?: string[];
   images?: string[];
@@ -92,6 +93,12 @@ export function versionLabel({ sent, settings }: Plan): string {
   const label = (key: string): string | undefined => sent.metadata.labels?.[key] ?? podLabelsOf(sent)[key];
   const fromImage = parseImage(image).tag ?? image.split('@')[1]?.slice(0, 19) ?? 'latest';
   return clip(settings.version ?? label(VERSION_LABEL) ?? fromImage, 128);
+}
+
+/** As far as the Job itself shows it. Nothing is decided from it. */
+export function likelyReleaseOf({ sent, origin }: Plan): string | undefined {
+  const { releases } = deployerOf(origin);
+  return releases?.of(sent, 'Job') ?? releases?.hint?.(sent);
 }
 
 export const identityOf = ({ metadata }: Job): JobIdentity => ({ name: metadata.name ?? '', uid: metadata.uid ?? '' });

@@ -16,6 +16,7 @@ import {
   forgetWithOf,
   HOUR_MS,
   identityOf,
+  likelyReleaseOf,
   runName,
   seriesId,
   versionLabel,
@@ -26,7 +27,7 @@ import {
 import { filledContext } from './provisional.js';
 import { withTokensOf } from './tokens.js';
 
-export type RunStart = Pick<RunSpec, 'startedAt' | 'cause' | 'reason' | 'context' | 'parts'>;
+export type RunStart = Pick<RunSpec, 'startedAt' | 'cause' | 'reason' | 'context' | 'parts' | 'release'>;
 
 const MAX_REASON_LENGTH = 1024;
 const MAX_ATTEMPTS = 5;
@@ -79,6 +80,7 @@ export function started(plan: Plan, namespace: string, start: RunStart, series: 
       outcome: 'Running',
       ...start,
       reason: clip(start.reason, MAX_REASON_LENGTH),
+      release: start.release ?? likelyReleaseOf(plan),
       sequence: nextSequence(series),
       superseded: false,
       ...carriedOver(plan, earlier),

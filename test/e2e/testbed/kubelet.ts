@@ -18,20 +18,29 @@ const RECORD_WAIT_MS = 5000;
 const jobNameOf = (pod: Json) => pod.metadata.ownerReferences?.find((owner: Json) => owner.kind === 'Job')?.name;
 const isFinished = (pod: Json) => ['Succeeded', 'Failed'].includes(pod.status.phase);
 
-function statusFor(pod: Json, step: Outcome | 'run') {
+function statusFor(pod: Json, step: Outcome | 'run', startedAt: string | undefined) {
+  // It was deleted before any container started.
+  if (!startedAt) return { phase: 'Failed' };
   const now = new Date().toISOString();
-  const message = step === 'fail' ? pod.metadata.annotations?.['example.test/last-words'] : undefined;
+  const log = step === 'fail' ? pod.metadata.annotations?.['example.test/log'] : undefined;
   const terminated = {
-    message,
     reason: step === 'fail' ? 'Error' : 'Completed',
     exitCode: step === 'fail' ? 1 : 0,
-    startedAt: now,
+    startedAt,
     finishedAt: now,
   };
-  const state = step === 'run' ? { running: { startedAt: now } } : { terminated };
+  // No container here writes a termination message, so there is one only where the kubelet is asked to use the log.
+  const messageOf = (container: Json) =>
+    container.terminationMessagePolicy === 'FallbackToLogsOnError' ? log : undefined;
+  const stateOf = (container: Json) =>
+    step === 'run' ? { running: { startedAt } } : { terminated: { ...terminated, message: messageOf(container) } };
   return {
     phase: { run: 'Running', succeed: 'Succeeded', fail: 'Failed' }[step],
-    containerStatuses: pod.spec.containers.map(({ name, image }: Json) => ({ name, image, state })),
+    containerStatuses: pod.spec.containers.map((one: Json) => ({
+      name: one.name,
+      image: one.image,
+      state: stateOf(one),
+    })),
   };
 }
 
@@ -39,7 +48,8 @@ function statusFor(pod: Json, step: Outcome | 'run') {
 export function startKubelet(api: Client, { scheduled = false } = {}) {
   const stopping = new AbortController();
   const seen = new Map<string, Json>();
-  const started = new Set<string>();
+  /** When each pod was started. */
+  const started = new Map<string, string>();
   const settled = new Set<string>();
   const behaviours = new Map<string, PodBehaviour>();
   const endingAtOnce = new Set<string>();
@@ -48,7 +58,7 @@ export function startKubelet(api: Client, { scheduled = false } = {}) {
     const { name, namespace, uid } = pod.metadata;
     if (settled.has(uid)) return;
     if (step !== 'run') settled.add(uid);
-    const patch = { metadata: { uid }, status: { ...statusFor(pod, step), ...more } };
+    const patch = { metadata: { uid }, status: { ...statusFor(pod, step, started.get(uid)), ...more } };
     // Retried, because the API server may be restarting.
     await eventually(
       () =>
@@ -87,7 +97,7 @@ export function startKubelet(api: Client, { scheduled = false } = {}) {
   }
 
   async function start(pod: Json) {
-    started.add(pod.metadata.uid);
+    started.set(pod.metadata.uid, new Date().toISOString());
     const behaviour = behaviours.get(pod.metadata.namespace) ?? 'succeed';
     if (scheduled && pod.spec.restartPolicy === 'Always') return serve(pod, behaviour);
     if (behaviour === 'run') return report(pod, 'run');
@@ -135,7 +145,7 @@ export function startKubelet(api: Client, { scheduled = false } = {}) {
     podsEver,
     /** Those that were started, in that order. */
     podsStarted: (namespace: string) =>
-      [...started].map((uid) => seen.get(uid)).filter((pod) => pod.metadata.namespace === namespace),
+      [...started.keys()].map((uid) => seen.get(uid)).filter((pod) => pod.metadata.namespace === namespace),
     /** Applies to pods created from now on. */
     setBehaviour: (namespace: string, behaviour: PodBehaviour) => void behaviours.set(namespace, behaviour),
     /** Pods in this namespace no longer wait for jobgate's record of their start. */

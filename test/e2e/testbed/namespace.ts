@@ -74,6 +74,13 @@ export async function createNamespace(
     complete,
     failed: (jobName: string) => waitFor(jobName, 'Failed', 'Complete'),
     gone,
+    /** Until then, an update may replace the Job. */
+    running: (jobName: string) =>
+      eventually(async () =>
+        (await api.list('Pod', { labelSelector: `job-name=${jobName}` })).some(
+          ({ status }) => status.phase === 'Running',
+        ),
+      ),
 
     setPods: (behaviour: PodBehaviour) => kubelet.setBehaviour(name, behaviour),
     finishPods: (jobName?: string | RegExp, outcome?: Outcome) => kubelet.finish(name, jobName, outcome),
