@@ -15,6 +15,17 @@ test('the package, the chart and the image have one version', () => {
   expect(parse(textOf('charts/jobgate/values.yaml')).image).toMatchObject({ tag: '', digest: '' });
 });
 
+test('versions are held by dependencies, since npm ignores the overrides of a package that it installs', () => {
+  const { overrides, dependencies } = JSON.parse(textOf('package.json'));
+  expect(overrides).toBeUndefined();
+  // Fastify's. Its later versions need a cookie that asks for Node 22.
+  expect(dependencies['light-my-request']).toMatch(/^~/);
+});
+
+test('the lock file names no registry', () => {
+  expect(Object.values(lock.packages).filter(({ resolved }) => resolved)).toEqual([]);
+});
+
 test('npm ci has nothing to warn of on the oldest Node that jobgate supports', () => {
   const oldest = semver.minVersion(engines.node);
   const warned = Object.entries(lock.packages).filter(
