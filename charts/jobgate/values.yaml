@@ -62,10 +62,20 @@ waitFor:
   # Custom resources that jobgate may read for wait-for, as PLURAL.GROUP, such as certificates.cert-manager.io.
   resources: []
 
+# ClusterJobPolicies by name. Each holds the policy's spec: namespaceSelector, selector and settings.
+clusterJobPolicies: {}
+
 webhook:
   # Base URL of a jobgate that runs outside the cluster. The chart then renders no Deployment, Service or PDB.
   url: ''
   timeoutSeconds: 10
+
+# For a control plane that reaches nodes but not pods, as on EKS with an overlay network.
+hostNetwork: false
+# What the pods listen on. With hostNetwork, these must be free on the nodes.
+ports:
+  webhook: 8443
+  metrics: 9090
 
 service:
   port: 443

@@ -147,7 +147,7 @@ export async function prepareForNewJob(
   } = review;
   const plan = await planCreate(gate, review);
   const rejection = await rejectionOf(gate, review, plan);
-  if (rejection) await cluster.countRejection(rejection.verdict.run, say(rejection.verdict, rejection.plan));
+  if (rejection) await cluster.countRejection(rejection.verdict, say(rejection.verdict, rejection.plan));
   const namesake =
     !rejection && cluster.mayBeInTheWay(namespace, name) ? await cluster.findJob(namespace, name) : undefined;
   if (!namesake || isIgnored(namesake)) return ALLOW;

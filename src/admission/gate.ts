@@ -4,9 +4,8 @@ import { planJob, type Plan } from '../rules/plan/plan.js';
 import type { JobPolicy } from '../rules/plan/policy.js';
 import { stampedOrigin } from '../rules/plan/stamp.js';
 import type { Revision } from '../rules/pods/revision.js';
-import type { JobRun } from '../rules/runs/job-run.js';
 import { say } from '../rules/verdict/say.js';
-import { badSettings, type Judgement, type Verdict } from '../rules/verdict/verdict.js';
+import { badSettings, type Duplicate, type Judgement, type Verdict } from '../rules/verdict/verdict.js';
 import type { Config } from '../runtime/config.js';
 import type { ReportDecision } from '../runtime/decisions.js';
 import type { Answer } from './response.js';
@@ -26,7 +25,7 @@ export interface Gate {
   policies(namespace: string): Promise<readonly JobPolicy[]>;
   recall(namespace: string, plan: Plan): Promise<Recollection>;
   /** The verdict from fresh reads, policies included. Writes nothing. */
-  confirm(namespace: string, plan: Plan, waits: boolean): Promise<{ plan: Plan; verdict: Judgement }>;
+  confirm(namespace: string, plan: Plan, inAudit: boolean): Promise<{ plan: Plan; verdict: Judgement }>;
   /** A review showed this Job. With a cluster, that is only a hint to look at the real one. */
   notice(namespace: string, job: Job, operation: 'UPDATE' | 'DELETE'): Promise<void>;
   cluster?: ClusterGate;
@@ -49,7 +48,7 @@ export interface ClusterGate {
   withRevisionStem(namespace: string, plan: Plan, policies: readonly JobPolicy[]): Promise<Plan>;
   /** The Job's spec in the manifest that its deployer is applying, where the deployer keeps that. */
   manifestSpecOf(namespace: string, plan: Plan): Promise<JobSpec | undefined>;
-  countRejection(run: JobRun, message: string): Promise<void>;
+  countRejection(verdict: Duplicate, message: string): Promise<void>;
   hasNeverStarted(job: StoredJob): Promise<boolean>;
   /** Whether the run of this Job is to keep the output of a failed container. */
   keepsOutputOf(job: { namespace: string; name: string; uid: string }): Promise<boolean>;

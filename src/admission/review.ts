@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { CLUSTER_WIDE } from '../cluster/cache/policy-index.js';
 import type { UserInfo } from '../cluster/client/access.js';
 import { isObject, type Job } from '../rules/job/job.js';
 import { nameProblem, shapeProblem } from '../rules/job/shape.js';
@@ -149,7 +150,7 @@ function subjectOf({ kind, resource, subResource, object, oldObject }: Sent): 'j
   const isJob = (value: unknown): boolean => isObject(value) && value.kind === 'Job' && value.apiVersion === 'batch/v1';
   if (!named) return isJob(object) || isJob(oldObject) ? 'job' : 'other';
   const what = named.kind ?? named.resource;
-  if (named.group === 'jobgate.dev' && (what === 'JobPolicy' || what === 'jobpolicies')) return 'policy';
+  if (named.group === 'jobgate.dev' && /^(cluster)?jobpolic(y|ies)$/i.test(what ?? '')) return 'policy';
   return named.group === 'batch' && named.version === 'v1' && (what === 'Job' || what === 'jobs') ? 'job' : 'other';
 }
 
@@ -185,7 +186,8 @@ function asReview(body: unknown, bytes: number): Review {
   return {
     uid,
     operation: judged ? operation : unjudgedOperation(subject, pod, release),
-    namespace: request.namespace || (job ?? old)?.metadata.namespace || 'default',
+    namespace:
+      request.namespace || (job ?? old)?.metadata.namespace || (subject === 'policy' ? CLUSTER_WIDE : 'default'),
     dryRun,
     bytes,
     user: request.userInfo,

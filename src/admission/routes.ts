@@ -16,8 +16,11 @@ import { keptUpdate, patchUpdate } from './update.js';
 const refuse = (problem: string): Answer => ({ allowed: false, code: 400, message: `${problem}.` });
 
 function validatePolicy(cluster: ClusterGate, { namespace, dryRun, creates }: Review & { creates: boolean }): Answer {
+  const limit = namespace
+    ? `namespace may have ${MAX_POLICIES} JobPolicies`
+    : `cluster may have ${MAX_POLICIES} ClusterJobPolicies`;
   if (creates && cluster.policyCountIn(namespace) >= MAX_POLICIES)
-    return refuse(`a namespace may have ${MAX_POLICIES} JobPolicies. Delete one, or let one select several Jobs`);
+    return refuse(`a ${limit}. Delete one, or let one select several Jobs`);
   if (!dryRun) cluster.expectPolicy(namespace);
   return ALLOW;
 }

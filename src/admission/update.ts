@@ -1,5 +1,6 @@
 import { patchBetween } from '../rules/edits/json-patch.js';
 import { keptJob, planUpdate, withTtlHandled } from '../rules/edits/on-update.js';
+import { withoutIdleWrite } from '../rules/edits/owned-fields.js';
 import { callerOf, confirmedBy } from '../rules/edits/unconfirmed.js';
 import type { Job } from '../rules/job/job.js';
 import { refuseSettings, reporter, type AdmissionDeps } from './gate.js';
@@ -27,7 +28,7 @@ export async function patchUpdate(
   if (errors.length > 0) return { answer: refuseSettings(tell, plan, errors), job: kept };
 
   if (!dryRun) await gate.notice(namespace, review.job, 'UPDATE');
-  const job = withTtlHandled(kept, plan.settings.ttl);
+  const job = withoutIdleWrite(old, kept, withTtlHandled(kept, plan.settings.ttl));
   const patch = patchBetween(review.job, job);
   tell(plan, { outcome: 'patch', cause: 'Update', patched: patch.length > 0 });
   const warnings = plan.warnings.filter((warning) => !before.warnings.includes(warning));

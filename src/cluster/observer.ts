@@ -204,7 +204,8 @@ export function createObserver(deps: ObserverDeps): Observer {
     const { states, ...ledgerNow } = runsAsTheyStand(stored, twins, valueOf(named) ?? []);
     const jobs = named.is === 'known' ? known(states) : named;
     const facts = { jobs, inputs, identities, deploy, databases, lastGap: known(deps.lastGap(namespace)) };
-    return { ...ledgerNow, nowMs: api.nowMs(), facts, parts: digestParts(of, namespace, deps.digester()) };
+    const parts = digestParts(of, namespace, deps.digester());
+    return { ...ledgerNow, nowMs: api.nowMs(), inAudit: query.inAudit, facts, parts };
   }
 
   return {

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { tolerating } from '../cluster/client/api.js';
 import { findJob } from '../cluster/client/jobs.js';
-import { readPolicies } from '../cluster/client/namespaces.js';
 import { createClusterLedger, onFreshRun } from '../cluster/ledger/ledger.js';
 import { deployerOf } from '../rules/deployers/deployers.js';
 import type { StoredJob } from '../rules/job/job.js';
@@ -10,11 +9,14 @@ import { listOf, show } from '../rules/job/text.js';
 import { expiryOf } from '../rules/plan/expiry.js';
 import { originFrom, roleOf } from '../rules/plan/kinds.js';
 import { planStored } from '../rules/plan/plan.js';
+import { isClusterPolicyId } from '../rules/plan/policy.js';
 import { releaseOf } from '../rules/runs/context.js';
 import { latestOf, type JobRun } from '../rules/runs/job-run.js';
 import { UserError } from '../runtime/errors.js';
+import { jobName } from './kubectl-spellings.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from './shared/connect.js';
 import { outputOption, printData, printLines, type Io } from './shared/output.js';
+import { readVisiblePolicies } from './shared/policies.js';
 import { summaryOf } from './shared/run-summary.js';
 
 interface ForgetOptions extends ClusterOptions {
@@ -34,8 +36,9 @@ function unknownSeries(series: string, namespace: string, all: JobRun[]): UserEr
 
 /** A record does not keep `run`. Without the Job, only `forgetWith` shows that it was not `once`. */
 async function mayRunOnce({ api, namespace }: Cluster, last: JobRun, job: StoredJob | undefined): Promise<boolean> {
-  const policies = job && (await tolerating([403], readPolicies(api, namespace)));
-  if (job && policies) return planStored(job, policies).settings.run === 'once';
+  const visible = job && (await tolerating([403], readVisiblePolicies(api, namespace)));
+  const lacksPolicy = visible?.isPartial && last.spec.policies?.some(isClusterPolicyId);
+  if (job && visible && !lacksPolicy) return planStored(job, visible.policies).settings.run === 'once';
   return last.spec.forgetWith === undefined;
 }
 
@@ -160,6 +163,6 @@ export function register(program: Command, io: Io): void {
     .addHelpText('after', EXAMPLES)
     .action((series: string | undefined, options: ForgetOptions) => {
       checkChoice(series, options);
-      return withCluster(options, io, (cluster) => forget(cluster, series, options, io));
+      return withCluster(options, io, (cluster) => forget(cluster, series && jobName(series), options, io));
     });
 }

@@ -1,8 +1,9 @@
 import { Option, type Command } from 'commander';
 import { SENDERS } from '../rules/deployers/deployers.js';
 import { renderEdits, type RenderOptions } from '../rules/edits/render.js';
+import { describePolicies, isClusterPolicyId } from '../rules/plan/policy.js';
 import { UserError } from '../runtime/errors.js';
-import { inFile, jobError, jobWarning, readInputs } from './shared/input.js';
+import { inFile, jobError, jobWarning, nameOf, readInputs } from './shared/input.js';
 import { printLines, write, type Io } from './shared/output.js';
 
 type MutateOptions = Omit<RenderOptions, 'policies'>;
@@ -29,9 +30,12 @@ async function mutate(files: string[], options: MutateOptions, io: Io): Promise<
     const edits = jobs.map(
       (entry) => [entry, renderEdits(entry.job, { ...options, policies: entry.policies })] as const,
     );
-    for (const [entry, { errors, warnings: notes }] of edits) {
+    for (const [entry, { errors, warnings: notes, policies }] of edits) {
       if (errors.length > 0) throw await jobError(input, entry, errors);
-      warnings.push(...notes.map((note) => jobWarning(input, entry, note)));
+      warnings.push(...[...notes, ...entry.assumptions].map((note) => jobWarning(input, entry, note)));
+      // A ClusterJobPolicy is usually someone else's, so its effect may come as a surprise.
+      if (policies.some(isClusterPolicyId))
+        warnings.push(`note: ${name}: Job ${nameOf(entry)} has settings from ${describePolicies(policies)}`);
     }
     results.push({ encoding: manifest.encoding, documents: inFile(name, () => editDocuments(manifest, edits)) });
   }

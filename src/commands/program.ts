@@ -11,6 +11,7 @@ import { inCommanderOrder } from './kubectl-spellings.js';
 import * as mutate from './mutate.js';
 import * as adopt from './record/adopt.js';
 import * as markDone from './record/mark-done.js';
+import * as report from './report/command.js';
 import * as rerun from './rerun/command.js';
 import { printLines, type Io } from './shared/output.js';
 import * as runs from './runs.js';
@@ -27,6 +28,7 @@ const COMMANDS = [
   status,
   explain,
   runs,
+  report,
   rerun,
   forget,
   markDone,

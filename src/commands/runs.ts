@@ -9,6 +9,7 @@ import { HASH_LABEL, SERIES_LABEL } from '../rules/job/names.js';
 import { clip, show } from '../rules/job/text.js';
 import { recordNameOf } from '../rules/plan/stamp.js';
 import { seriesId, type JobRun } from '../rules/runs/job-run.js';
+import { jobName } from './kubectl-spellings.js';
 import { describeFailure } from './shared/attempts.js';
 import {
   clusterCommand,
@@ -175,6 +176,6 @@ export function register(program: Command, io: Io): void {
     .addOption(outputOption())
     .addHelpText('after', EXAMPLES)
     .action((series: string | undefined, options: RunsOptions) =>
-      withCluster(options, io, (cluster) => listRuns(cluster, series, options, io)),
+      withCluster(options, io, (cluster) => listRuns(cluster, series && jobName(series), options, io)),
     );
 }

@@ -1,6 +1,7 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { ClusterGate, Gate } from '../admission/gate.js';
 import { summarizeJob } from '../cluster/cache/job-index.js';
+import { CLUSTER_WIDE } from '../cluster/cache/policy-index.js';
 import { isAllowed } from '../cluster/client/access.js';
 import { findJob, refetchJob, restoreOwners } from '../cluster/client/jobs.js';
 import { readMode, readPolicies } from '../cluster/client/namespaces.js';
@@ -82,7 +83,7 @@ export function createClusterGate(
       [...view.jobs.inNamespace(namespace)].flatMap((job) =>
         job.failure?.release === release && !job.departed ? job.name : [],
       ),
-    policyCountIn: (namespace) => view.policiesIn(namespace).length,
+    policyCountIn: (namespace) => view.policyCountIn(namespace),
     isLedgerOverfull(namespace) {
       // Every new Job asks this, and a namespace within an equal share is never to blame.
       const count = view.runs.countIn(namespace);
@@ -93,11 +94,12 @@ export function createClusterGate(
     expectPolicy(namespace) {
       for (const [other, untilMs] of policyWrites) if (untilMs < deps.nowMs()) policyWrites.delete(other);
       policyWrites.set(namespace, deps.nowMs() + POLICY_IN_FLIGHT_MS);
-      view.watches.jobpolicies?.expectChange();
+      view.watches[namespace === CLUSTER_WIDE ? 'clusterjobpolicies' : 'jobpolicies']?.expectChange();
     },
-    async countRejection({ metadata: { namespace, name } }, message) {
+    async countRejection(verdict, message) {
+      const { namespace, name } = verdict.run.metadata;
       const run = await amend(ledger, await ledger.get(namespace, name), (now) =>
-        counted(now, 'stopped', deps.nowMs()),
+        counted(now, verdict, 'enforce', deps.nowMs()),
       );
       if (run) events.emit(JOB_RUNS, run, 'Rejected', message);
     },
@@ -155,7 +157,11 @@ export function createClusterGate(
     config: () => deps.config(),
     nowMs: () => deps.nowMs(),
     policies(namespace) {
-      const current = view.watches.jobpolicies?.isCurrent() && (policyWrites.get(namespace) ?? 0) < deps.nowMs();
+      const { jobpolicies, clusterjobpolicies } = view.watches;
+      const isQuiet = [namespace, CLUSTER_WIDE].every((one) => (policyWrites.get(one) ?? 0) < deps.nowMs());
+      // A namespace that has only just opted in is not yet known by its labels.
+      const isPlaced = view.modeOf(namespace) !== undefined || view.policyCountIn(CLUSTER_WIDE) === 0;
+      const current = jobpolicies?.isCurrent() && clusterjobpolicies?.isCurrent() && isQuiet && isPlaced;
       return current ? Promise.resolve(view.policiesIn(namespace)) : readPolicies(api, namespace);
     },
     async recall(namespace, plan) {
@@ -174,12 +180,12 @@ export function createClusterGate(
           series.some((run) => run.hash === plan.hash && run.loopingUntilMs > deps.nowMs()),
       };
     },
-    async confirm(namespace, { sent, origin }, waits) {
+    async confirm(namespace, { sent, origin }, inAudit) {
       // A review can name any namespace. One that has not opted in is not read on its word.
       const isOptedIn = await modeOf(namespace);
       const policies = isOptedIn ? await readPolicies(api, namespace) : [];
       const plan = observer.plan(sent, policies, origin);
-      const query = { policies, waits: waits ? 'too' : 'not' } as const;
+      const query = { policies, waits: inAudit ? 'too' : 'not', inAudit } as const;
       return {
         plan,
         verdict: decide(plan, isOptedIn ? await observer.job(namespace, plan, query) : observer.nothing()),

@@ -16,6 +16,8 @@ export interface Gauges {
 export interface Metrics {
   registry: Registry;
   verdicts: Counter<'mode' | 'verdict' | 'reason'>;
+  skips: Counter<'mode' | 'ground'>;
+  savedSeconds: Counter<'mode'>;
   admissionSeconds: Histogram<'route'>;
   admissionErrors: Counter<'route'>;
   runsRecorded: Counter<'outcome'>;
@@ -60,6 +62,12 @@ export function createMetrics(): Metrics {
       'mode',
       'verdict',
       'reason',
+    ),
+    skips: counter('jobgate_skips_total', 'Skips. In audit mode, those that enforce would make.', 'mode', 'ground'),
+    savedSeconds: counter(
+      'jobgate_saved_seconds_total',
+      'For each duplicate that was stopped, or would have been, how long the run had taken that it matched.',
+      'mode',
     ),
     admissionSeconds: new Histogram({
       name: 'jobgate_admission_duration_seconds',

@@ -20,7 +20,7 @@ describe('jobgate advise', () => {
     ['true', 'job/migrate', 0, /no setting is needed\.\n$/],
     ['true', 'job/migrate@7', 1, /for job\/migrate of version 7, but that Job's is\s1\.0\. Name that version/],
     ['true', 'job/migrat', 0, /Deployment shop: its pods wait, with no timeout, for job\/migrat, which is not in the/],
-    ['true', 'jobs/migrate', 1, /Deployment shop: jobgate.dev\/wait-for: "jobs\/migrate" is not valid/],
+    ['true', 'jbo/migrate', 1, /Deployment shop: jobgate.dev\/wait-for: "jbo\/migrate" is not valid/],
     ['true', undefined, 1, /Deployment shop: the label jobgate.dev\/wait has no effect without/],
     [undefined, 'job/migrate', 1, /Deployment shop: jobgate.dev\/wait-for has no effect on a pod without the label/],
   ])('checks a pod template with wait: %s and wait-for: %s', async (label, waitFor, code, told) => {
@@ -177,7 +177,7 @@ What is noisy may differ each time, and then reruns the Job. To be sure, render 
       stdout: expect.stringContaining('JobPolicy typo matches no Job.'),
     });
     const { code, stdout } = await advise(objects, '--strict', '-o', 'json');
-    expect([code, JSON.parse(stdout).unmatchedPolicies]).toEqual([1, [{ name: 'typo' }]]);
+    expect([code, JSON.parse(stdout).unmatchedPolicies]).toEqual([1, [{ kind: 'JobPolicy', name: 'typo' }]]);
     expect(await advise([job({ annotations: { 'jobgate.dev/run': 'onec' } })], '--strict')).toMatchObject({
       code: 1,
       stdout: expect.stringMatching(/refuse it\n {2}error {2}jobgate.dev\/run: "onec" is not valid/),

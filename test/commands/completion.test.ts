@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { runProgram } from '../fixtures/run-program.js';
 
 test.each([
-  ['r', 'rerun runs :4'],
+  ['r', 'report rerun runs :4'],
   ['-n shop mark', 'mark-done :4'],
   ['rerun --no', '--no-wait :4'],
   ['runs -o ', 'json yaml :4'],

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
@@ -116,14 +117,14 @@ describe.concurrent('with a healthy installation', () => {
     ]);
 
     const keyless = `you may not read Secret ${JOBGATE_NAMESPACE}/jobgate-keys`;
-    expect((await explainFile(ns, { container }, viewer)).verdict).toEqual({
-      kind: 'uncertain',
-      message: `uncertain: ConfigMap schema cannot be compared: ${keyless}. If that makes no difference, it ${verdict.message}`,
-    });
+    expect((await explainFile(ns, { container }, viewer)).verdict).toEqual(verdict);
     expect(await explainFile(ns, changed, viewer)).toMatchObject({
       verdict: { kind: 'run' },
       differences: ['image of container main changed'],
-      notes: [`more may differ, such as commands, env and inputs: ${keyless}`],
+      notes: [
+        `more may differ, such as commands, env and inputs: ${keyless}`,
+        expect.stringContaining('ClusterJobPolicies'),
+      ],
     });
     expect(await explainFile(ns, { container }, stranger)).toMatchObject({
       mode: 'unknown',
@@ -154,7 +155,10 @@ describe.concurrent('with a healthy installation', () => {
     await ns.setMode('enforce');
     await recorded(ns, 'Complete');
     const kindFor = async (user?) => (await explainFile(ns, { name: 'again', container }, user)).verdict.kind;
-    expect([await kindFor(), await kindFor(viewer)]).toEqual(['reject', 'uncertain']);
+    expect([await kindFor(), await kindFor(viewer)]).toEqual(['reject', 'reject']);
+    await sleep(1000);
+    await ns.patch('ConfigMap', 'schema', { data: { a: '2' } });
+    expect([await kindFor(), await kindFor(viewer)]).toEqual(['run', 'run']);
   });
 
   test("explain foresees what happens to a chart's Jobs on an upgrade, and after an uninstall", async () => {

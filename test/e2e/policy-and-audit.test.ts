@@ -290,13 +290,22 @@ describe.concurrent('JobPolicy', () => {
   const lists = (kind, ...items) => [[], many(kind, 32), many(kind, 33), ...items.map((item) => [item])];
   const texts = ['1.4.2', 'a, b', '', ' \n', '\u0085', '\ufeff', long(253), long(254), long(2000), '🙂'.repeat(253)];
   const kinds = ['pvc', 'persistentvolumeclaim', 'configmap', 'secret', 'service', 'statefulset', 'deployment'];
+  const unfilled = ['<no value>', 'v%!s(<nil>)', '{{ .Values.tag }}', '${TAG}', '{"a":1}'];
+  const types = [
+    ...['Job', 'JOBS', 'job.batch', 'jobs.v1.batch', 'job.bat', 'job.apps', 'sts', 'StatefulSet.apps', 'ds', 'deploy'],
+    ...['deployments.v1.apps', 'deployments.v2.apps', 'svc', 'services.v1.', 'services.v1', 'cm', 'cms', 'Secrets'],
+    ...['PersistentVolumeClaims', 'pvcs', 'po', 'Certificate.cert-manager.io', 'Labels', 'ENV'],
+  ].map((type) => `${type}/a`);
   const samples = {
     run: ['once', 'on-change', 'on-deploy', 'once-ever', 'always', 'never', 'Once', ''],
     'on-duplicate': ['reject', 'skip', 'fail'],
-    version: texts,
-    series: texts,
+    version: [...texts, ...unfilled],
+    series: [...texts, ...unfilled],
     'ignore-fields': lists(
       'env',
+      ...types,
+      'env/BUILD_*',
+      'env/a?',
       'label/a.io/b',
       'annotation/A_b',
       'env/',
@@ -308,6 +317,11 @@ describe.concurrent('JobPolicy', () => {
     ),
     'ignore-inputs': lists(
       'secret',
+      ...types,
+      'sa',
+      'ServiceAccounts',
+      'cm/app-*/*.json',
+      'secret/-*',
       'serviceaccount',
       'serviceaccount/a',
       'secret/a/tls.crt',
@@ -321,6 +335,7 @@ describe.concurrent('JobPolicy', () => {
     concurrency: ['allow', 'queue', 'forbid'],
     'bound-to': lists(
       'pvc',
+      ...types,
       ...kinds.map((kind) => `${kind}/${long(253)}`),
       `pvc/${long(254)}`,
       'pvc/a.b',
@@ -337,7 +352,10 @@ describe.concurrent('JobPolicy', () => {
       'job/a.b',
       'job/-a',
       'job/a/b',
-      'Job/a',
+      ...types,
+      'CustomResourceDefinition.apiextensions.k8s.io/a.b.c',
+      'crds/a.b.c',
+      'cm/a/key',
       `job/${long(253)}`,
       `job/${long(254)}`,
     ),
@@ -375,6 +393,27 @@ describe.concurrent('JobPolicy', () => {
 });
 
 describe.concurrent('audit mode', () => {
+  test('a migration that is a PreSync hook is counted as one that on-change would skip, and can be rerun', async () => {
+    const ns = await bed.namespace({ mode: 'audit', pods: 'run' });
+    const presync = job({ generateName: 'migrate-', annotations: { 'argocd.argoproj.io/hook': 'PreSync' } });
+    const witness = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' } };
+    const app = await bed.argo.app(ns, { files: { 'all.yaml': [witness, presync] } });
+    for (let sync = 1; sync <= 2; sync++) {
+      await app.startSync();
+      await recorded(ns, 'Running');
+      await eventually(async () => (await ns.podCount()) === sync);
+      await ns.finishPods();
+      expect((await app.syncResult()).phase).toBe('Succeeded');
+      await recorded(ns, 'Complete');
+    }
+    const { items } = JSON.parse(succeeded(await bed.cli(['report', '-n', ns.name, '-o', 'json'])));
+    expect(items).toMatchObject([{ ran: 2, wouldSkip: 0, series: [{ name: 'migrate-', couldSkip: 1 }] }]);
+
+    ns.setPods('succeed');
+    succeeded(await bed.cli(['rerun', 'migrate', '-n', ns.name]));
+    expect(await ns.podCount()).toBe(3);
+  });
+
   const writesByJobgate = (ns) =>
     writesIn(ns).filter(({ user }) => user.username.endsWith(`${JOBGATE_NAMESPACE}:jobgate`));
   const nextSecond = ({ metadata }) => eventually(() => Date.now() > Date.parse(metadata.creationTimestamp) + 2000);

@@ -78,7 +78,7 @@ describe.concurrent("jobgate's token", () => {
       return isRefused ? [] : `${verb} ${resource}`;
     }
     const CLUSTER_SCOPED =
-      /^(namespaces|customresource|storage|clusterroles|.*webhookconfigurations|.*policybindings|subjectaccess)/;
+      /^(namespaces|customresource|storage|cluster|.*webhookconfigurations|.*policybindings|subjectaccess)/;
     const own = await bed.api.get('Role', 'jobgate', { namespace: JOBGATE_NAMESPACE });
     const grants = grantsIn([...(await rulesOf('jobgate')), ...(await rulesOf(ROLE)), ...own.rules]);
     const passed = await Promise.all(grants.filter(({ resource }) => !CLUSTER_SCOPED.test(resource)).map(attempt));

@@ -65,6 +65,22 @@ groups:
         annotations:
           summary: A Job ran that jobgate would have held or stopped.
           description: The API server may be unable to reach the webhook. Run jobgate doctor, and look for Unchecked Events.
+      - alert: JobgateSkippingOften
+        expr: sum by (ground) (increase(jobgate_skips_total{mode="enforce"}[1h])) > 600
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: jobgate skips over ten Jobs a minute on the ground {{ $labels.ground }}.
+          description: A deployer is probably looping. jobgate report -A shows where, and so do DeployerLooping Events.
+      - alert: JobgateSavingsStopped
+        expr: sum(increase(jobgate_saved_seconds_total{mode="enforce"}[3d])) == 0 and sum(increase(jobgate_saved_seconds_total{mode="enforce"}[7d] offset 3d)) > 3600 and sum(increase(jobgate_runs_recorded_total{outcome="Complete"}[3d])) > 20
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: Jobs keep running, and jobgate has saved no time for three days, though it did the week before.
+          description: Something may now change on every deploy. jobgate_verdicts_total gives the reason why Jobs ran, and jobgate explain job/NAME what differs.
       - alert: JobgateReconcileErrors
         expr: sum(rate(jobgate_reconcile_errors_total[5m])) > 0
         for: 15m

@@ -64,6 +64,10 @@ namespaceSelector:
       values: {{ include "jobgate.excludedNamespaces" (first .) }}
 {{- end }}
 
+{{/* With --reuse-values, an upgrade from a release that lacks these values has none. */}}
+{{- define "jobgate.webhookPort" }}{{ (.Values.ports).webhook | default 8443 | int }}{{ end }}
+{{- define "jobgate.metricsPort" }}{{ (.Values.ports).metrics | default 9090 | int }}{{ end }}
+
 {{/* The Secret to mount. Empty when jobgate issues its own certificates. */}}
 {{- define "jobgate.tlsSecret" -}}
 {{ ternary "jobgate-tls" .Values.tls.existingSecret .Values.certManager.enabled }}

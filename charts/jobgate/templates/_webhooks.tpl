@@ -47,7 +47,7 @@ objectSelector:
   matchExpressions:
     - key: jobgate.dev/ignore
       operator: NotIn
-      values: ['true']
+      values: ['true', 'True', 'TRUE']
 {{- end }}
 
 {{/* Takes the CEL variable that holds the Job. */}}

@@ -11,3 +11,6 @@
 {{- if and .Values.tls.caBundle (not .Values.tls.existingSecret) (not .Values.webhook.url) }}
 {{- fail "tls.caBundle needs tls.existingSecret: set both, or neither to let jobgate issue its own certificates" }}
 {{- end }}
+{{- if eq (include "jobgate.webhookPort" .) (include "jobgate.metricsPort" .) }}
+{{- fail "ports.webhook and ports.metrics are the same port: change one of them" }}
+{{- end }}

@@ -1,26 +1,62 @@
-# A template, and not in crds/, so that helm upgrade updates it. Fields may be added, never changed or removed.
-# Rules take the place of patterns, because their messages can give an example.
+{{- define "jobgate.matchExpressions" -}}
+matchExpressions:
+  type: array
+  maxItems: 32
+  items:
+    type: object
+    required: [key, operator]
+    properties:
+      key: { type: string, minLength: 1, maxLength: 317 }
+      operator: { type: string, enum: [In, NotIn, Exists, DoesNotExist] }
+      values: { type: array, maxItems: 64, items: { type: string, maxLength: 63 } }
+    x-kubernetes-validations:
+      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+        message: In and NotIn need values, and Exists and DoesNotExist take none
+{{- end }}
+{{- /* Takes (list names group). Matches the type as kubectl does: in any case, and with a version or the start of its group. */}}
+{{- define "jobgate.typePattern" -}}
+(?i:({{ first . }})([.](v1[.])?{{ range splitList "" (last .) }}({{ replace "." "[.]" . }}{{ end }}{{ repeat (len (last .)) ")?" }})?)
+{{- end }}
+{{- $job := include "jobgate.typePattern" (list "jobs?" "batch") }}
+{{- $crd := include "jobgate.typePattern" (list "crds?|customresourcedefinitions?" "apiextensions.k8s.io") }}
+{{- $data := include "jobgate.typePattern" (list "secrets?|configmaps?|cm" "") }}
+{{- $account := include "jobgate.typePattern" (list "serviceaccounts?|sa" "") }}
+{{- $core := include "jobgate.typePattern" (list "services?|svc|persistentvolumeclaims?|pvc" "") }}
+{{- $apps := include "jobgate.typePattern" (list "deployments?|deploy|statefulsets?|sts" "apps") }}
+{{- $daemonSet := include "jobgate.typePattern" (list "daemonsets?|ds" "apps") }}
+{{- /* Helm deletes the first of these placeholders from what it renders, so its space is in brackets. */}}
+{{- $filled := "!self.matches('<no[ ]value>|<nil>|[{$][{]')" }}
+{{- $starred := "[a-z0-9*]([-a-z0-9*]*[a-z0-9*])?" }}
 {{- $name := "[a-z0-9]([-a-z0-9]*[a-z0-9])?" }}
 {{- $object := printf "%s([.]%s)*" $name $name }}
 {{- $type := printf "%s([.]%s){2,}" $name $name }}
+{{- range $kind := list "JobPolicy" "ClusterJobPolicy" }}
+{{- $isCluster := hasPrefix "Cluster" $kind }}
+{{- $plural := lower $kind | replace "policy" "policies" }}
+---
+# A template, and not in crds/, so that helm upgrade updates it. Fields may be added, never changed or removed.
+# Rules take the place of patterns, because their messages can give an example.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: jobpolicies.jobgate.dev
+  name: {{ $plural }}.jobgate.dev
   labels:
-    {{- include "jobgate.labels" . | nindent 4 }}
+    {{- include "jobgate.labels" $ | nindent 4 }}
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
 spec:
   group: jobgate.dev
-  scope: Namespaced
-  names: { kind: JobPolicy, listKind: JobPolicyList, plural: jobpolicies, singular: jobpolicy, categories: [jobgate] }
+  scope: {{ ternary "Cluster" "Namespaced" $isCluster }}
+  names: { kind: {{ $kind }}, listKind: {{ $kind }}List, plural: {{ $plural }}, singular: {{ lower $kind }}, categories: [jobgate] }
   versions:
     - name: v1
       served: true
       storage: true
       additionalPrinterColumns:
+        {{- if $isCluster }}
+        - { name: Namespaces, type: string, jsonPath: .spec.namespaceSelector }
+        {{- end }}
         - { name: Names, type: string, jsonPath: .spec.selector.names }
         - { name: Labels, type: string, jsonPath: .spec.selector.matchLabels }
         - { name: Settings, type: string, jsonPath: .spec.settings }
@@ -28,13 +64,25 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
+          {{- if $isCluster }}
+          description: Gives jobgate settings to Jobs in the namespaces that have opted in. A Job's own annotation wins, and so does a JobPolicy.
+          {{- else }}
           description: Gives jobgate settings to the Jobs of its namespace that it selects. A Job's own annotation wins.
+          {{- end }}
           required: [spec]
           properties:
             spec:
               type: object
               required: [settings]
               properties:
+                {{- if $isCluster }}
+                namespaceSelector:
+                  type: object
+                  description: By the namespace's labels. An empty selector selects every namespace that has opted in.
+                  properties:
+                    matchLabels: { type: object, maxProperties: 64, additionalProperties: { type: string, maxLength: 63 } }
+                    {{- include "jobgate.matchExpressions" . | nindent 20 }}
+                {{- end }}
                 selector:
                   type: object
                   description: All of its parts must match. An empty selector selects every Job.
@@ -57,19 +105,7 @@ spec:
                       maxProperties: 64
                       description: Labels of the Job or, where it lacks them, of its pod template.
                       additionalProperties: { type: string, maxLength: 63 }
-                    matchExpressions:
-                      type: array
-                      maxItems: 32
-                      items:
-                        type: object
-                        required: [key, operator]
-                        properties:
-                          key: { type: string, minLength: 1, maxLength: 317 }
-                          operator: { type: string, enum: [In, NotIn, Exists, DoesNotExist] }
-                          values: { type: array, maxItems: 64, items: { type: string, maxLength: 63 } }
-                        x-kubernetes-validations:
-                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
-                            message: In and NotIn need values, and Exists and DoesNotExist take none
+                    {{- include "jobgate.matchExpressions" . | nindent 20 }}
                 settings:
                   type: object
                   description: The same settings as the jobgate.dev/ annotations.
@@ -86,6 +122,8 @@ spec:
                       x-kubernetes-validations:
                         - rule: self.trim() != ''
                           message: must be a text that is not empty, such as "1.4.2"
+                        - rule: {{ quote $filled }}
+                          message: holds a placeholder that the template did not fill in. Give it a value, such as "1.4.2"
                     series:
                       type: string
                       maxLength: 253
@@ -93,15 +131,17 @@ spec:
                       x-kubernetes-validations:
                         - rule: self.trim() != ''
                           message: must be a text that is not empty, such as "db-migrate"
+                        - rule: {{ quote $filled }}
+                          message: holds a placeholder that the template did not fill in. Give it a value, such as "db-migrate"
                     ignoreFields:
                       type: array
                       maxItems: 32
                       description: Pod labels, pod annotations and environment variables to leave out of the hash.
                       items:
                         type: string
-                        maxLength: 328
+                        maxLength: 329
                         x-kubernetes-validations:
-                          - rule: self.matches('^(label|annotation|env)/[-A-Za-z0-9_./]{1,317}$')
+                          - rule: self.matches('^(?i:labels?|annotations?|env)/[-A-Za-z0-9_./*]{1,317}$')
                             messageExpression: >-
                               '"' + self + '" is not valid. Use label/KEY, annotation/KEY or env/NAME, such as "annotation/rollme"'
                     ignoreInputs:
@@ -110,9 +150,9 @@ spec:
                       description: Inputs whose change does not rerun the Job.
                       items:
                         type: string
-                        maxLength: 517
+                        maxLength: 522
                         x-kubernetes-validations:
-                          - rule: self.matches('^(serviceaccount|(secret|configmap)/{{ $name }}([.]{{ $name }})*(/[-A-Za-z0-9_.]+)?)$') && !self.matches('/[^/]{254}')
+                          - rule: self.matches('^({{ $account }}|{{ $data }}/{{ $starred }}([.]{{ $starred }})*(/[-A-Za-z0-9_.*]+)?)$') && !self.matches('/[^/]{254}')
                             messageExpression: >-
                               '"' + self + '" is not valid. Use secret/NAME or configmap/NAME, either with /KEY, or serviceaccount'
                     rerun:
@@ -129,10 +169,10 @@ spec:
                       description: A run counts only while these objects keep their UIDs.
                       items:
                         type: string
-                        maxLength: 275
+                        maxLength: 280
                         x-kubernetes-validations:
                           - rule: >-
-                              self.matches('^(pvc|persistentvolumeclaim|configmap|secret|service|statefulset|deployment)/{{ $name }}([.]{{ $name }})*$')
+                              self.matches('^({{ $data }}|{{ $core }}|{{ $apps }})/{{ $name }}([.]{{ $name }})*$')
                               && !self.matches('/.{254}')
                             messageExpression: >-
                               '"' + self + '" is not valid. Use KIND/NAME, where KIND is pvc, configmap, secret, service, statefulset or deployment, such as "pvc/data-db-0"'
@@ -145,8 +185,8 @@ spec:
                         maxLength: 600
                         x-kubernetes-validations:
                           - rule: >-
-                              self.matches('^(job/{{ $object }}(@[!-+.-~-]+)?|crd/{{ $type }}|(deployment|statefulset|daemonset|service|pvc)/{{ $object }}|(secret|configmap)/{{ $object }}(/[-A-Za-z0-9_.]+)?|{{ $type }}/{{ $object }}(=[A-Za-z][-A-Za-z0-9_./]*)?)$')
-                              && !self.matches('^([^/]*/)?[^/@=]{254}|^(secret|configmap)/[^/]+/.{254}')
+                              self.matches('^({{ $job }}/{{ $object }}(@[!-+.-~-]+)?|{{ $crd }}/{{ $type }}|({{ $core }}|{{ $apps }}|{{ $daemonSet }})/{{ $object }}|{{ $data }}/{{ $object }}(/[-A-Za-z0-9_.]+)?|(?i:{{ $type }})/{{ $object }}(=[A-Za-z][-A-Za-z0-9_./]*)?)$')
+                              && !self.matches('^([^/]*/)?[^/@=]{254}|^{{ $data }}/[^/]+/.{254}')
                             messageExpression: >-
                               '"' + self + '" is not valid. Use KIND/NAME, such as "statefulset/db", "job/migrate@1.4.2" or "crd/widgets.example.com"'
                     {{- range list "waitTimeout" "startTimeout" }}
@@ -161,3 +201,4 @@ spec:
                     ttl: { type: string, enum: [remove, guard, keep] }
                     argoHook: { type: string, enum: [PreSync, Sync, PostSync, none] }
                     replace: { type: boolean }
+{{- end }}

@@ -114,6 +114,13 @@ spec:
                 reason: { type: string, description: Why the Job ran. }
                 failure:
                   {{- include "jobgate.failure" . | nindent 18 }}
+                earlier:
+                  type: object
+                  description: Counts every earlier attempt, where earlierAttempts keeps only the last few.
+                  required: [ran, failed]
+                  properties:
+                    ran: { type: integer, format: int64, minimum: 0 }
+                    failed: { type: integer, format: int64, minimum: 0 }
                 earlierAttempts:
                   type: array
                   description: The last few runs of this version before this one, oldest first.
@@ -157,6 +164,19 @@ spec:
                   properties:
                     stopped: { type: integer, format: int64, minimum: 0, description: Duplicates skipped or rejected. }
                     audited: { type: integer, format: int64, minimum: 0, description: Duplicates that ran in audit mode. }
+                    rejected: { type: integer, format: int64, minimum: 0, description: 'Of stopped, the rejections.' }
+                    wouldReject: { type: integer, format: int64, minimum: 0, description: 'Of audited, the rejections.' }
+                    couldSkip:
+                      type: integer
+                      format: int64
+                      minimum: 0
+                      description: Argo CD hooks that ran in audit mode, and that run on-change would have skipped.
+                    secondsSaved:
+                      type: integer
+                      format: int64
+                      minimum: 0
+                      description: For each duplicate that was stopped, how long the run had taken that it matched.
+                    ground: { type: string, description: Of the last duplicate. }
                     lastAt: { type: string, format: date-time }
                     lastStoppedAt: { type: string, format: date-time }
                     burst: { type: integer, format: int64, minimum: 0, description: Duplicates in the hour from burstSince. }

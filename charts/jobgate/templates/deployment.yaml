@@ -12,7 +12,8 @@ spec:
   strategy:
     type: RollingUpdate
     rollingUpdate:
-      maxUnavailable: 0
+      {{- /* On the host's network two pods cannot share a node, so a new pod may need the old one's place. */}}
+      maxUnavailable: {{ if .Values.hostNetwork }}1{{ else }}0{{ end }}
       maxSurge: 1
   selector:
     matchLabels:
@@ -27,6 +28,10 @@ spec:
       {{- end }}
     spec:
       {{- include "jobgate.podSettings" . | nindent 6 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       # The delay, then the longest that the API server waits for a review.
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 30 }}
       topologySpreadConstraints:
@@ -50,8 +55,8 @@ spec:
             - --namespace={{ .Release.Namespace }}
             # Every address: IPv6 and IPv4, or IPv4 alone on a node without IPv6.
             - --host=
-            - --port=8443
-            - --metrics-port=9090
+            - --port={{ include "jobgate.webhookPort" . }}
+            - --metrics-port={{ include "jobgate.metricsPort" . }}
             - --log-level={{ .Values.logLevel }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}
             {{- range $name, $value := .Values.kubeApi }}
@@ -69,9 +74,9 @@ spec:
           {{- end }}
           ports:
             - name: webhook
-              containerPort: 8443
+              containerPort: {{ include "jobgate.webhookPort" . }}
             - name: metrics
-              containerPort: 9090
+              containerPort: {{ include "jobgate.metricsPort" . }}
           startupProbe:
             httpGet:
               path: /healthz

@@ -43,7 +43,7 @@ webhooks:
         expression: '!has(oldObject.metadata.deletionTimestamp)'
       # The object selector also matches on the old object. Adding the label must work while jobgate is down.
       - name: not-ignored
-        expression: object.metadata.?labels[?'jobgate.dev/ignore'].orValue('') != 'true'
+        expression: "!(object.metadata.?labels[?'jobgate.dev/ignore'].orValue('') in ['true', 'True', 'TRUE'])"
 
   # Sees only pods that ask to wait. The policy jobgate-pods-while-down decides on those that get no answer.
   - name: pods.jobgate.dev

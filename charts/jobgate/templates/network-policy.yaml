@@ -14,13 +14,13 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - ports:
-        - port: 8443
+        - port: {{ include "jobgate.webhookPort" . }}
       {{- with .Values.networkPolicy.webhookFrom }}
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     - ports:
-        - port: 9090
+        - port: {{ include "jobgate.metricsPort" . }}
       {{- with .Values.networkPolicy.metricsFrom }}
       from:
         {{- toYaml . | nindent 8 }}

@@ -27,7 +27,7 @@ spec:
           values: ['true']
         - key: jobgate.dev/ignore
           operator: NotIn
-          values: ['true']
+          values: ['true', 'True', 'TRUE']
         - key: jobgate.dev/revision
           operator: DoesNotExist
   variables:
@@ -84,7 +84,7 @@ spec:
         object.metadata.?annotations[?'jobgate.dev/wait-for'].orValue('').contains('/') ||
         object.metadata.?annotations[?'jobgate.dev/concurrency'].orValue('').trim() == 'queue'
     - name: not-ignored
-      expression: object.metadata.?labels[?'jobgate.dev/ignore'].orValue('') != 'true'
+      expression: "!(object.metadata.?labels[?'jobgate.dev/ignore'].orValue('') in ['true', 'True', 'TRUE'])"
   variables:
     - name: isHeld
       expression: object.metadata.?labels[?'jobgate.dev/held'].hasValue()

@@ -21,7 +21,7 @@ spec:
           values: ['true']
         - key: jobgate.dev/ignore
           operator: NotIn
-          values: ['true']
+          values: ['true', 'True', 'TRUE']
   matchConditions:
     # Where controllers share one user, the TTL controller is known by its request. The namespace controller deletes
     # in the background, and the garbage collector deletes only objects that have an owner.

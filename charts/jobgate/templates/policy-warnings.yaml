@@ -25,7 +25,7 @@ spec:
       matchExpressions:
         - key: jobgate.dev/ignore
           operator: NotIn
-          values: ['true']
+          values: ['true', 'True', 'TRUE']
   matchConditions:
     # A controller would only log the warning.
     - name: not-by-a-controller

@@ -36,7 +36,7 @@ rules:
     resources: [jobruns]
     verbs: [get, list, watch, update]
   - apiGroups: [jobgate.dev]
-    resources: [jobpolicies]
+    resources: [jobpolicies, clusterjobpolicies]
     verbs: [list, watch]
   # A namespace's record is deleted after it has lost its label.
   - apiGroups: [jobgate.dev]

@@ -10,6 +10,20 @@ rules:
     resources: [jobruns, jobpolicies, rolloutrecords]
     verbs: [get, list, watch]
 ---
+# A role of its own, so that it can be bound for the whole cluster to people who may see only their namespace.
+# No role but cluster-admin may write a ClusterJobPolicy.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobgate-view-cluster-policies
+  labels:
+    {{- include "jobgate.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+  - apiGroups: [jobgate.dev]
+    resources: [clusterjobpolicies]
+    verbs: [get, list, watch]
+---
 # Whoever could write a JobRun could have a Job skipped, so editors may only delete one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -48,6 +48,12 @@ webhooks:
         resources: [jobpolicies]
         operations: [CREATE, UPDATE, DELETE]
         scope: Namespaced
+      # A namespaceSelector passes every request for a cluster-scoped object.
+      - apiGroups: [jobgate.dev]
+        apiVersions: [v1]
+        resources: [clusterjobpolicies]
+        operations: [CREATE, UPDATE, DELETE]
+        scope: Cluster
 
   # Helm 3 sends nothing for an unchanged Job, so a release's failed Jobs are deleted as its next revision begins.
   - name: releases.jobgate.dev

@@ -8,13 +8,24 @@ import { DONE } from '../../runtime/next.js';
 import { createQueue } from '../../runtime/queue.js';
 import type { KubeApi, Resource } from '../client/api.js';
 import { modeOf } from '../client/namespaces.js';
-import { CRDS, JOB_POLICIES, JOB_RUNS, JOBS, NAMESPACES, PODS, QUOTAS, ROLLOUT_RECORDS } from '../client/resources.js';
+import {
+  CLUSTER_JOB_POLICIES,
+  CRDS,
+  JOB_POLICIES,
+  JOB_RUNS,
+  JOBS,
+  NAMESPACES,
+  PODS,
+  QUOTAS,
+  ROLLOUT_RECORDS,
+} from '../client/resources.js';
 import { RECORD_NAME } from '../client/rollouts.js';
 import { isOlder, startWatch, type Watch } from '../client/watch.js';
 import { byName, informerOf, type Store } from './informer.js';
 import { createJobFeed } from './job-feed.js';
 import { createJobIndex, type JobIndex, type CachedJob } from './job-index.js';
 import { createPodIndex, type PodIndex, type PodListener } from './pod-index.js';
+import { createPolicyIndex } from './policy-index.js';
 import { createQuotaStore, type JobQuota } from './quotas.js';
 import { createRestarts, RESTARTING_PODS, type Restarts } from './restarts.js';
 import { createRolloutStore, type RolloutStore } from './rollouts.js';
@@ -39,6 +50,7 @@ export interface ViewListener {
 export type Watched =
   | 'namespaces'
   | 'jobpolicies'
+  | 'clusterjobpolicies'
   | 'jobruns'
   | 'jobs'
   | 'pods'
@@ -60,6 +72,8 @@ export interface View {
   /** How many JobRuns each namespace has that has opted in. */
   runCounts(): number[];
   policiesIn(namespace: string): readonly JobPolicy[];
+  /** Of the policies that are stored in the namespace or, for `''`, in none. */
+  policyCountIn(namespace: string): number;
   /** The tightest quota on the number of Jobs. */
   quotaIn(namespace: string): JobQuota | undefined;
   /** Whether `jobs` holds every Job of this opted-in namespace, up to the last event. */
@@ -110,7 +124,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
   const restarts = createRestarts(jobs);
   const modes = new Map<string, Mode>();
   const unloaded = new Set<string>();
-  const policies = new Map<string, JobPolicy[]>();
+  const policies = createPolicyIndex();
   const quotas = createQuotaStore((namespace) => listener.onQuota(namespace));
   const signals = createSignals(deps, (resource, object) => listener.onSignal(resource, object));
   const watches: View['watches'] = {};
@@ -118,7 +132,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
   let stopped = false;
   let jobLists = 0;
 
-  const policiesIn = (namespace: string): readonly JobPolicy[] => policies.get(namespace) ?? [];
+  const policiesIn = (namespace: string): readonly JobPolicy[] => policies.in(namespace);
   const feed = createJobFeed({
     api,
     jobs,
@@ -141,7 +155,8 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
   function onNamespace(object: KubeObject, exists: boolean): void {
     const namespace = object.metadata.name ?? '';
     const [before, after] = [modes.get(namespace), exists ? modeOf(object, ownNamespace) : undefined];
-    if (before === after) return;
+    const hasOtherPolicies = policies.label(namespace, after && object.metadata.labels);
+    if (before === after) return hasOtherPolicies ? listener.onNamespace(namespace) : undefined;
     if (after) modes.set(namespace, after);
     else modes.delete(namespace);
     if (!before && watches.jobs) {
@@ -156,15 +171,16 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     listener.onNamespace(namespace);
   }
 
-  function onPolicy(policy: JobPolicy, exists: boolean): void {
-    const { namespace = '', name } = policy.metadata;
-    const remaining = [
-      ...policiesIn(namespace).filter(({ metadata }) => metadata.name !== name),
-      ...(exists ? [policy] : []),
-    ];
-    if (remaining.length > 0) policies.set(namespace, remaining);
-    else policies.delete(namespace);
-    listener.onNamespace(namespace);
+  function watchPolicies(resource: Resource): Watch {
+    const trim = ({ metadata, spec }: JobPolicy): JobPolicy => ({
+      kind: resource.kind,
+      metadata: trimmedMetadata(metadata),
+      spec,
+    });
+    function onPolicy(policy: JobPolicy, exists: boolean): void {
+      for (const namespace of policies.put(policy, exists)) listener.onNamespace(namespace);
+    }
+    return startWatch(deps, { resource }, informerOf(fewObjects(trim, onPolicy)));
   }
 
   const runStore: Store<JobRun> = {
@@ -200,6 +216,7 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
     restarts,
     rollouts,
     watches,
+    policyCountIn: (namespace) => policies.countIn(namespace),
     policiesIn,
     follow: (resource, namespace) => modes.has(namespace) && signals.follow(resource, namespace),
     learnOfJob: (job) => jobs.get(job.metadata.uid) && feed.learn(job),
@@ -223,13 +240,8 @@ export function createView(deps: { api: KubeApi; log: Logger; ownNamespace: stri
           watchJobs,
         ),
       );
-      watches.jobpolicies = startWatch(
-        deps,
-        { resource: JOB_POLICIES },
-        informerOf(
-          fewObjects(({ metadata, spec }: JobPolicy) => ({ metadata: trimmedMetadata(metadata), spec }), onPolicy),
-        ),
-      );
+      watches.jobpolicies = watchPolicies(JOB_POLICIES);
+      watches.clusterjobpolicies = watchPolicies(CLUSTER_JOB_POLICIES);
       watches.jobruns = startWatch(deps, { resource: JOB_RUNS }, runInformer);
       watches.pods = startWatch(deps, { resource: PODS, labelSelector: `${WAIT_LABEL}=true` }, informerOf(pods));
       watches.jobpods = startWatch(deps, RESTARTING_PODS, restarts);

@@ -1,8 +1,8 @@
 import type { KubeObject } from '../../rules/job/job.js';
 import { MODE_LABEL, type Mode } from '../../rules/job/names.js';
-import type { JobPolicy } from '../../rules/plan/policy.js';
-import { find, list, type KubeApi } from './api.js';
-import { JOB_POLICIES, NAMESPACES } from './resources.js';
+import { namespaceKeysOf, policyId, selectsNamespace, type JobPolicy } from '../../rules/plan/policy.js';
+import { find, hasStatus, list, tolerating, type KubeApi } from './api.js';
+import { CLUSTER_JOB_POLICIES, JOB_POLICIES, NAMESPACES } from './resources.js';
 
 /** Undefined for a namespace that has not opted in, cannot, or is going away. */
 export function modeOf(namespace: KubeObject | undefined, ownNamespace: string): Mode | undefined {
@@ -26,8 +26,34 @@ export async function readModeOrDeletion(
   return !namespace || namespace.metadata.deletionTimestamp ? 'deleted' : modeOf(namespace, ownNamespace);
 }
 
-export function readPolicies(api: KubeApi, namespace: string): Promise<JobPolicy[]> {
-  return list(api, { resource: JOB_POLICIES, namespace });
+export interface PolicyOptions {
+  /** Policies that are about to be applied. Each takes the place of the stored one of its name. */
+  upcoming?: readonly JobPolicy[];
+  /** For a person: called, in place of an error, if the cluster's policies or the namespace's labels may not be read. */
+  onRefusal?: () => void;
+}
+
+/** The namespace's own policies, and the cluster's that select it. */
+export async function readPolicies(
+  api: KubeApi,
+  namespace: string,
+  { upcoming = [], onRefusal }: PolicyOptions = {},
+): Promise<JobPolicy[]> {
+  function refused(error: unknown): undefined {
+    if (!onRefusal || !hasStatus(error, 403)) throw error;
+    onRefusal();
+  }
+  const [own, shared = []] = await Promise.all([
+    list<JobPolicy>(api, { resource: JOB_POLICIES, namespace }),
+    tolerating([404], list<JobPolicy>(api, { resource: CLUSTER_JOB_POLICIES })).catch(refused),
+  ]);
+  const all = [...new Map([...own, ...shared, ...upcoming].map((policy) => [policyId(policy), policy])).values()];
+  const everywhere = all.filter((policy) => namespaceKeysOf(policy).length === 0);
+  if (everywhere.length === all.length) return all;
+  const found = await find<KubeObject>(api, { resource: NAMESPACES, name: namespace, metadataOnly: true }).catch(
+    refused,
+  );
+  return found ? all.filter((policy) => selectsNamespace(policy, found.metadata.labels)) : everywhere;
 }
 
 export async function namespaceExists(api: KubeApi, name: string): Promise<boolean> {

@@ -9,6 +9,7 @@ const JOBGATE = '/apis/jobgate.dev/v1';
 export const JOBS = resource('/apis/batch/v1', 'Job');
 export const JOB_RUNS = resource(JOBGATE, 'JobRun');
 export const JOB_POLICIES = resource(JOBGATE, 'JobPolicy', 'jobpolicies');
+export const CLUSTER_JOB_POLICIES = resource(JOBGATE, 'ClusterJobPolicy', 'clusterjobpolicies');
 export const ROLLOUT_RECORDS = resource(JOBGATE, 'RolloutRecord');
 export const REPLICA_SETS = resource(APPS, 'ReplicaSet');
 export const NAMESPACES = resource(CORE, 'Namespace');

@@ -21,12 +21,14 @@ export interface ReaderDeps {
   person?: { keyless?: string };
 }
 
-/** The moment that a question is about. Without either field, it is now. */
+/** The moment that a question is about. Without any field, it is now. */
 export interface Moment {
   /** For a Job that started before this reading: when. What was written since is not what it saw. */
   startedAtMs?: number;
   /** For a Job that is yet to be created: it is taken to be part of an unchanged next deploy. */
   upcoming?: boolean;
+  /** In audit mode: an earlier hook that ran although it was a duplicate is taken to have been skipped. */
+  inAudit?: boolean;
 }
 
 export interface DeployQuery extends Moment {

@@ -4,6 +4,7 @@ import type { Job } from '../../rules/job/job.js';
 import { planJob } from '../../rules/plan/plan.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { requestOf } from '../../rules/runs/tokens.js';
+import { asIfEnforced } from '../../rules/runs/transitions.js';
 import { findJob } from '../client/jobs.js';
 import type { DeployQuery, ReaderDeps } from './finder.js';
 import { jobOf, type HelmHook, type HelmRevision } from './helm-record.js';
@@ -19,7 +20,7 @@ function upgradeHooksOf({ hooks }: HelmRevision): HelmHook[] {
 /** The name of the first hook or ordinary Job before this hook that has started a pod in this revision, or may have. */
 export async function firstJobThatRan(
   { api, ledger }: ReaderDeps,
-  { namespace, plan: { sent, origin }, policies }: DeployQuery,
+  { namespace, plan: { sent, origin }, policies, inAudit }: DeployQuery,
   revision: HelmRevision,
   sinceMs: number,
 ): Promise<string | undefined> {
@@ -28,7 +29,8 @@ export async function firstJobThatRan(
     const { series, settings } = planJob(job, { policies, origin: { kind: origin.kind, sender: origin.sender } });
     if (settings.run === 'never') return undefined;
     const stem = series.replace(new RegExp(`-${revision.number}$`), '');
-    return (await Promise.all([...new Set([series, stem])].map((name) => ledger.ofSeries(namespace, name)))).flat();
+    const runs = await Promise.all([...new Set([series, stem])].map((name) => ledger.ofSeries(namespace, name)));
+    return inAudit ? runs.flat().map(asIfEnforced) : runs.flat();
   }
 
   async function hookRan(hook: HelmHook): Promise<boolean> {

@@ -1,6 +1,6 @@
 /** Reads the ConfigMaps and Secrets that a Job consumes. */
 import type { FactValues } from '../../rules/facts/observation.js';
-import { digestKeys, type InputSource } from '../../rules/job/inputs.js';
+import { digestKeys, type Digester, type InputSource } from '../../rules/job/inputs.js';
 import { timestamp, type DataObject, type KubeObject } from '../../rules/job/job.js';
 import { ignoresInput, inputsThatCount, type Plan } from '../../rules/plan/plan.js';
 import { kindAndName } from '../../rules/runs/context.js';
@@ -9,6 +9,9 @@ import { CONTEXT_RESOURCES } from '../client/resources.js';
 import type { ReaderDeps } from '../deployers/finder.js';
 
 type Consumed = { input: FactValues['inputs']['inputs'][0]; writtenMs: number };
+
+/** For a person who may not read jobgate's key. */
+const KEYS_ONLY: Digester = { keyId: '', digest: () => '' };
 
 export function lastWriteMs({ metadata }: KubeObject): number {
   const times = [metadata.creationTimestamp, ...(metadata.managedFields ?? []).map(({ time }) => time)];
@@ -28,17 +31,20 @@ async function readInput(
   if (kind === 'Secret' && !deps.config().readSecrets) return unreadable;
   const hidden = `${kindAndName(source)} cannot be compared: ${deps.person?.keyless ?? 'you have no read access'}`;
   const refused = deps.person ? { input: { ...unreadable.input, hidden }, writtenMs: 0 } : unreadable;
-  if (!digester) return refused;
+  if (!digester && !deps.person) return refused;
   try {
     const object = await find<DataObject>(deps.api, { resource: CONTEXT_RESOURCES[kind], namespace, name });
     if (!object) return { input: { kind, name, state: 'Absent' }, writtenMs: 0 };
     const data = Object.entries({ ...object.data, ...object.binaryData }).filter(
       ([key]) => !ignoresInput(plan, source, key),
     );
-    const digests = digestKeys(digester, namespace, source, Object.fromEntries(data));
+    const digests = digestKeys(digester ?? KEYS_ONLY, namespace, source, Object.fromEntries(data));
     const writtenMs = lastWriteMs(object);
     const state = writtenMs > startedAtMs ? 'Unsettled' : 'Present';
-    return { input: { kind, name, state, digests, writtenAt: timestamp(writtenMs) }, writtenMs };
+    return {
+      input: { kind, name, state, digests, writtenAt: timestamp(writtenMs), hidden: digester ? undefined : hidden },
+      writtenMs,
+    };
   } catch (error) {
     if (hasStatus(error, 403)) return refused;
     throw error;

@@ -6,13 +6,15 @@ import { PREFIX } from '../../rules/job/names.js';
 import { runsEveryTime, type Sign } from '../../rules/plan/defaults.js';
 import { roleOf, type Kind } from '../../rules/plan/kinds.js';
 import { policiesBehind, whyLeftAlone, type Plan } from '../../rules/plan/plan.js';
+import { describePolicies } from '../../rules/plan/policy.js';
 import { formatSetting, SYNTAX, type Settings } from '../../rules/plan/setting-values.js';
+import { withSuggestedRun } from '../../rules/plan/suggestion.js';
 import { describeGround, describeSigns, TO_SKIP } from '../../rules/verdict/say.js';
 import { noiseIn, suffixOf, type Noise } from './noise.js';
 import type { AdvisedJob } from './subject.js';
 
 export interface Recommendation {
-  setting: 'series' | 'ignore-fields';
+  setting: 'run' | 'series' | 'ignore-fields';
   /** As the annotation would hold it. */
   value: string;
   reason: string;
@@ -33,13 +35,15 @@ export interface Advice {
   ground: Ground['name'] | null;
   /** Why, in words. */
   groundEvidence?: string;
-  /** The JobPolicies that gave it a setting. */
+  /** The policies that gave it a setting: `NAME`, or `ClusterJobPolicy/NAME`. */
   policies: string[];
   signs: Sign[];
   noise: Omit<Noise, 'ignorable'>[];
   recommendations: Recommendation[];
   /** Bad settings, for which the Job would be refused. */
   errors: string[];
+  /** What is written so that it has no effect, or not the one that was meant. They are among the notes too. */
+  mistakes: string[];
   notes: string[];
 }
 
@@ -85,10 +89,21 @@ function aboutName({ sent, settings, sources, origin }: Plan): Pick<Advice, 'noi
   };
 }
 
-function tuning(plan: Plan, { objects }: AdvisedJob): Pick<Advice, 'noise' | 'recommendations'> {
+const RUN_ON_CHANGE: Recommendation = {
+  setting: 'run',
+  value: 'on-change',
+  reason: 'it is plainly a migration, and Argo CD otherwise runs it on every sync',
+};
+
+function tuning(plan: Plan, subject: AdvisedJob): Pick<Advice, 'noise' | 'recommendations'> {
+  const suggested = withSuggestedRun(plan);
+  if (suggested && !whyLeftAlone(plan)) {
+    const { noise, recommendations } = tuning(suggested, subject);
+    return { noise, recommendations: [RUN_ON_CHANGE, ...recommendations] };
+  }
   if (whyLeftAlone(plan) || runsEveryTime(plan) || plan.settings.run === 'never')
     return { noise: [], recommendations: [] };
-  const [noise, name] = [noiseIn(plan, objects), aboutName(plan)];
+  const [noise, name] = [noiseIn(plan, subject.objects), aboutName(plan)];
   return {
     noise: [...name.noise, ...noise.map(({ field, evidence }) => ({ field, evidence }))],
     recommendations: [...name.recommendations, ...fieldsToIgnore(plan, noise)],
@@ -109,7 +124,7 @@ function notesOn(plan: Plan): string[] {
   const staysPastTtl =
     roleOf(plan.origin) === 'resource' && (!runsEveryTime(plan) || deployerOf(plan.origin).sendsMissingJobs);
   const isKept = ttlSeconds !== undefined && settings.ttl !== 'keep' && staysPastTtl;
-  const by = sources.run?.from === 'policy' ? `JobPolicy ${sources.run.policy}` : 'its annotation';
+  const by = sources.run?.from === 'policy' ? describePolicies([sources.run.policy]) : 'its annotation';
   return [
     ...(sources.run ? [`run is ${settings.run}, by ${by}`] : []),
     ...(settings.run === 'once' && !sources.run && !migrationEvidence(sent)
@@ -142,6 +157,7 @@ export function adviceOn(subject: AdvisedJob, detectRepairs: boolean): Advice {
     signs: alone ? [] : signs,
     ...tuning(plan, subject),
     errors: alone ? [] : errors,
+    mistakes: plan.mistakes,
     notes: alone ? [`it is ${alone}`, ...plan.warnings] : notesOn(plan),
   };
 }

@@ -18,6 +18,7 @@ import { policiesOf } from './policies.js';
 import { reportOf } from './report.js';
 import { surveyStream } from './stream.js';
 import type { Survey } from './subject.js';
+import { unusedItemsIn } from './unused.js';
 
 interface AdviseOptions extends ClusterOptions {
   sender?: Sender;
@@ -26,7 +27,7 @@ interface AdviseOptions extends ClusterOptions {
 }
 
 async function survey(files: string[], options: AdviseOptions, io: Io): Promise<Survey> {
-  if (files.length > 0) return surveyStream(await readInputs(files, io), options);
+  if (files.length > 0) return surveyStream(await readInputs(files, io, options.namespace), options);
   if (options.sender) throw new UserError('--sender is for files. Pass one, or - for standard input', 2);
   if (!options.namespace) throw new UserError('pass manifest files, - for standard input, or -n with a namespace', 2);
   return withCluster(options, io, (cluster) => surveyNamespace(cluster, options.jobgateNamespace));
@@ -42,7 +43,8 @@ async function printPolicies(io: Io, items: JobPolicy[], { output }: AdviseOptio
 }
 
 async function advise(files: string[], options: AdviseOptions, io: Io): Promise<void> {
-  const { subjects, unmatched, detectRepairs, mistakes = [], notes: remarks } = await survey(files, options, io);
+  const { subjects, unmatched, detectRepairs, mistakes: found = [], notes: remarks } = await survey(files, options, io);
+  const mistakes = [...found, ...unusedItemsIn(subjects)];
   const notes = [...mistakes, ...remarks];
   const items = subjects.map((subject) => adviceOn(subject, detectRepairs));
   const warnings = unmatched.map((policy) => `${describeUnmatched(policy)}. ${UNMATCHED_REMEDY}.`);
@@ -51,14 +53,15 @@ async function advise(files: string[], options: AdviseOptions, io: Io): Promise<
     await printPolicies(io, policiesOf(items.map((item, index) => [subjects[index]!.plan.sent, item])), options);
     await printLines(io.stderr, [...warnings, ...notes]);
   } else if (options.output) {
-    const unmatchedPolicies = unmatched.map(({ metadata: { name, namespace } }) => ({
+    const unmatchedPolicies = unmatched.map(({ kind, metadata: { name, namespace } }) => ({
+      kind,
       name,
       namespace: namespace || undefined,
     }));
     await printData(io, options.output, { items, unmatchedPolicies, notes });
   } else await printLines(io.stdout, reportOf(items, [...warnings, ...notes]));
 
-  const wanting = items.some(({ errors, recommendations }) => errors.length + recommendations.length > 0);
+  const wanting = items.some((item) => item.errors.length + item.mistakes.length + item.recommendations.length > 0);
   if (options.strict && (wanting || unmatched.length + mistakes.length > 0)) io.exitCode = 1;
 }
 
@@ -83,7 +86,7 @@ export function register(program: Command, io: Io): void {
     .addOption(namespaceOption('the namespace to look at or, with files, the one that they are for'))
     .addOption(new Option('--sender <sender>', 'who will send the files (default: as they show)').choices(SENDERS))
     .option('--policies', 'print the recommended settings as JobPolicies')
-    .option('--strict', 'exit with 1 for a recommended or bad setting, or a JobPolicy that matches no Job')
+    .option('--strict', 'exit with 1 for a recommended, bad or unknown setting, or a policy that matches no Job')
     .addOption(ownNamespaceOption())
     .addOption(outputOption())
     .addHelpText('after', EXAMPLES)

@@ -3,7 +3,7 @@ import { podLabelsOf, without, type Job, type KubeObject, type StringMap } from 
 import { GENERATED_LABELS } from '../../rules/job/names.js';
 import { listOf, show } from '../../rules/job/text.js';
 import { inputsThatCount, type Plan } from '../../rules/plan/plan.js';
-import type { IgnoredField } from '../../rules/version/version-hash.js';
+import { ignoresField, type IgnoredField } from '../../rules/version/ignored.js';
 import { dataOf } from '../shared/input.js';
 
 export interface Noise {
@@ -36,7 +36,7 @@ function lookOf(key: string, value: string): string | undefined {
   return MARKER_KEY.test(key) && /^(?!true$|false$)[A-Za-z0-9]{4,}$/.test(value) ? 'looks random' : undefined;
 }
 
-function fieldsOf(job: Job): [IgnoredField['kind'], StringMap][] {
+export function fieldsOf(job: Job): [IgnoredField['kind'], StringMap][] {
   const { metadata, spec } = job.spec.template;
   const env = [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])].flatMap(({ env }) => env ?? []);
   return [
@@ -50,7 +50,7 @@ function inTemplate({ sent, settings }: Plan): Noise[] {
   return fieldsOf(sent).flatMap(([kind, values]) =>
     Object.entries(values).flatMap(([name, value]): Noise[] => {
       const look = lookOf(name, String(value));
-      if (!look || settings['ignore-fields'].some((field) => field.kind === kind && field.name === name)) return [];
+      if (!look || ignoresField(settings['ignore-fields'], kind, name)) return [];
       const ignorable = MARKER_KEY.test(name) || REVISION_KEY.test(name) ? { kind, name } : undefined;
       return [
         {

@@ -59,7 +59,9 @@ function summaryOf(items: Advice[]): string {
   if (items.length === 0) return 'Found no Job, so jobgate has nothing to do here.';
   const refused = items.filter(({ errors }) => errors.length > 0);
   const advised = items.filter(({ recommendations }) => recommendations.length > 0);
+  const mistaken = items.filter(({ mistakes }) => mistakes.length > 0);
   const findings = [
+    ...(mistaken.length > 0 ? [`${mistaken.length} with a mistake in a label or setting`] : []),
     ...(refused.length > 0 ? [`${refused.length} would be refused`] : []),
     ...(advised.length > 0 ? [`${advised.length} could use a setting, which --policies writes as a JobPolicy`] : []),
   ];

@@ -18,7 +18,7 @@ export async function surveyStream(
   const subjects: AdvisedJob[] = [];
   for (const { name: source, jobs } of inputs) {
     for (const entry of jobs) {
-      const plan = planOfInput(entry, [], options.sender);
+      const plan = planOfInput(entry, options.sender);
       const namespace = entry.job.metadata.namespace || options.namespace;
       subjects.push({
         plan,
@@ -42,9 +42,18 @@ export async function surveyStream(
   const notes = guessed
     ? ['A Job that shows no sender is taken to come from kubectl or CI. If not, pass --sender.']
     : [];
+  const assumptions = new Set(
+    inputs.flatMap(({ jobs }) => jobs.flatMap((job) => job.assumptions.map((one) => `${one}.`))),
+  );
   const { mistakes, doubts } = podWaitsOf(
     objects.filter(isWorkload),
     subjects.map(({ plan }) => plan),
   );
-  return { subjects, unmatched, mistakes, detectRepairs: DEFAULT_CONFIG.detectRepairs, notes: [...notes, ...doubts] };
+  return {
+    subjects,
+    unmatched,
+    mistakes,
+    detectRepairs: DEFAULT_CONFIG.detectRepairs,
+    notes: [...notes, ...assumptions, ...doubts],
+  };
 }

@@ -5,7 +5,12 @@ import { ORDER_POLICIES } from '../../rules/job/names.js';
 import { crdFault, CRDS, type Crd } from '../../rules/prerequisites/crd.js';
 import { failed, orOk, restoreChart, type Diagnostic, type Finding } from './check.js';
 
-const CRD_NAMES = ['jobruns.jobgate.dev', 'jobpolicies.jobgate.dev', 'rolloutrecords.jobgate.dev'];
+const CRD_NAMES = [
+  'jobruns.jobgate.dev',
+  'jobpolicies.jobgate.dev',
+  'clusterjobpolicies.jobgate.dev',
+  'rolloutrecords.jobgate.dev',
+];
 const POLICY_NAMES = [
   'jobgate-confine',
   'jobgate-ttl-guard',

@@ -1,11 +1,13 @@
 import type { Command } from 'commander';
-import { hasStatus, type KubeApi } from '../../cluster/client/api.js';
+import { mayI } from '../../cluster/client/access.js';
+import { hasStatus } from '../../cluster/client/api.js';
 import { DamagedObject, messageOf } from '../../runtime/errors.js';
 import {
   clusterCommand,
   namespaceOption,
   ownNamespaceOption,
   withCluster,
+  type Cluster,
   type ClusterOptions,
 } from '../shared/connect.js';
 import { findOwnNamespace } from '../shared/installation.js';
@@ -46,10 +48,12 @@ async function findingsOf(check: Diagnostic, subject: Subject): Promise<Finding[
   }
 }
 
-async function examine(api: KubeApi, options: ClusterOptions, io: Io): Promise<void> {
+async function examine({ api, namespace: current }: Cluster, options: ClusterOptions, io: Io): Promise<void> {
   const ownNamespace = await findOwnNamespace(api, options.jobgateNamespace);
+  const isTenant = !(await mayI(api, { resource: 'namespaces', verb: 'list' }));
+  const asked = isTenant ? current : options.namespace;
   // No Job is gated in jobgate's own namespace, so naming it can only mean the whole installation.
-  const namespace = options.namespace === ownNamespace ? undefined : options.namespace;
+  const namespace = asked === ownNamespace ? undefined : asked;
   const subject = { api, ownNamespace, namespace, nowMs: Date.now() };
   const results = await Promise.all(
     Object.entries(CHECKS).map(async ([name, check]) =>
@@ -63,7 +67,8 @@ async function examine(api: KubeApi, options: ClusterOptions, io: Io): Promise<v
   ]);
   await (options.output ? printData(io, options.output, { items }) : printTable(io, rows));
   if (items.some(({ status }) => status === 'failed')) io.exitCode = 1;
-  else if (items.some(({ status }) => status === 'unchecked')) io.exitCode = 3;
+  // What lies outside their namespace is not a tenant's to check.
+  else if (items[isTenant ? 'every' : 'some'](({ status }) => status === 'unchecked')) io.exitCode = 3;
 }
 
 const EXAMPLES = `
@@ -71,7 +76,8 @@ Examples:
   jobgate doctor
   jobgate doctor -n shop -o json
 
-It changes nothing. It exits with 1 if a check fails, and with 3 if you lack the permission for one.`;
+It changes nothing. It exits with 1 if a check fails, and with 3 if you lack the permission for one.
+If you may not list namespaces, it checks what it can from yours, and exits with 3 only if that is nothing.`;
 
 export function register(program: Command, io: Io): void {
   clusterCommand(program, 'doctor')
@@ -80,5 +86,5 @@ export function register(program: Command, io: Io): void {
     .addOption(ownNamespaceOption())
     .addOption(outputOption())
     .addHelpText('after', EXAMPLES)
-    .action((options: ClusterOptions) => withCluster(options, io, ({ api }) => examine(api, options, io)));
+    .action((options: ClusterOptions) => withCluster(options, io, (cluster) => examine(cluster, options, io)));
 }

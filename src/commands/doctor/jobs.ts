@@ -1,6 +1,5 @@
 /** Checks of what happens to Jobs. */
 import { ApiError, list, tolerating } from '../../cluster/client/api.js';
-import { readPolicies } from '../../cluster/client/namespaces.js';
 import { JOBS } from '../../cluster/client/resources.js';
 import { isDecided, isPaused } from '../../rules/job/state.js';
 import type { Job, StoredJob } from '../../rules/job/job.js';
@@ -8,7 +7,17 @@ import { HELD_LABEL, REASON_ANNOTATION } from '../../rules/job/names.js';
 import { planStored } from '../../rules/plan/plan.js';
 import { asSent, heldParallelismOf, isHeld, readStamp } from '../../rules/plan/stamp.js';
 import { formatDuration } from '../shared/duration.js';
-import { failed, inspectServer, orOk, warning, type Diagnostic, type Finding, type Subject } from './check.js';
+import { HIDDEN_POLICIES, readVisiblePolicies } from '../shared/policies.js';
+import {
+  failed,
+  inspectServer,
+  orOk,
+  unchecked,
+  warning,
+  type Diagnostic,
+  type Finding,
+  type Subject,
+} from './check.js';
 import { namesIn, readNamespaces } from './namespaces.js';
 
 /** Several times what a server that cannot reach its ledger takes to give up. */
@@ -47,8 +56,11 @@ async function stuckHold(subject: Subject, job: StoredJob): Promise<Finding[]> {
     return [failed(`Job ${namespace}/${name} is ${reason}`, 'Take one of these waits out of jobgate.dev/wait-for')];
   if (heldMs < STUCK_MS || cause === 'Claimed' || cause === 'Queued') return [];
   if (cause === 'Prerequisites') {
-    const policies = (await tolerating([404], readPolicies(subject.api, namespace))) ?? [];
-    if (heldMs < planStored(job, policies).settings['wait-timeout'].ms + STUCK_MS) return [];
+    const { policies = [], isPartial } = (await tolerating([404], readVisiblePolicies(subject.api, namespace))) ?? {};
+    const { settings, sources } = planStored(job, policies);
+    if (heldMs < settings['wait-timeout'].ms + STUCK_MS) return [];
+    if (isPartial && !sources['wait-timeout'])
+      return [unchecked(`Job ${namespace}/${name} may be past its wait-timeout, but ${HIDDEN_POLICIES}`)];
   }
   const release = `kubectl patch job ${name} -n ${namespace} -p '{"spec":{"parallelism":${heldParallelismOf(job)}}}'`;
   const message = `Job ${namespace}/${name} has been held for ${formatDuration(heldMs)} (${reason})`;

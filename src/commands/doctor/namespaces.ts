@@ -4,6 +4,8 @@ import { NAMESPACES } from '../../cluster/client/resources.js';
 import type { KubeObject } from '../../rules/job/job.js';
 import { MODE_LABEL, PREFIX, type Mode } from '../../rules/job/names.js';
 import { listOf, nearest, quote } from '../../rules/job/text.js';
+import { intendedName } from '../../rules/plan/misspellings.js';
+import { optInCommand } from '../shared/installation.js';
 import { failed, warning, type Diagnostic, type Finding, type Subject } from './check.js';
 
 const MODES: Mode[] = ['enforce', 'audit'];
@@ -19,9 +21,6 @@ export function namesIn(mode: Mode, namespaces: KubeObject[], { ownNamespace }: 
   return namespaces.filter((one) => modeOf(one, ownNamespace) === mode).map(({ metadata }) => metadata.name ?? '');
 }
 
-const optIn = (name: string, mode: string): string =>
-  `kubectl label namespace ${name} ${MODE_LABEL}=${mode} --overwrite`;
-
 function mistakesIn(namespace: KubeObject, ownNamespace: string): Finding[] {
   const { name = '', labels = {}, annotations = {}, deletionTimestamp } = namespace.metadata;
   if (deletionTimestamp || modeOf(namespace, ownNamespace)) return [];
@@ -31,12 +30,16 @@ function mistakesIn(namespace: KubeObject, ownNamespace: string): Finding[] {
   }
   if (value !== undefined) {
     const message = `namespace ${name} has the mode ${quote(value)}, which is neither enforce nor audit`;
-    return [failed(message, `${optIn(name, nearest(value, MODES))}, or remove the label`)];
+    return [failed(message, `${optInCommand(name, nearest(value, MODES) ?? 'audit')}, or remove the label`)];
   }
-  const stray = Object.entries({ ...labels, ...annotations }).find(([key]) => key.startsWith(PREFIX));
+  const stray = Object.entries({ ...labels, ...annotations }).find(
+    ([key]) => key.startsWith(PREFIX) || intendedName(key),
+  );
   if (!stray) return [];
   const what = `${stray[0] in labels ? 'label' : 'annotation'} ${stray[0]}`;
-  return [warning(`the ${what} of namespace ${name} has no effect`, optIn(name, nearest(stray[1], MODES)))];
+  return [
+    warning(`the ${what} of namespace ${name} has no effect`, optInCommand(name, nearest(stray[1], MODES) ?? 'audit')),
+  ];
 }
 
 export const checkNamespaces: Diagnostic = async (subject) => {
@@ -50,5 +53,5 @@ export const checkNamespaces: Diagnostic = async (subject) => {
   });
   if (optedIn.length > 0) return [{ status: 'ok', message: optedIn.join('; ') }, ...mistakes];
   const message = only ? `namespace ${only} has not opted in` : 'no namespace has opted in';
-  return mistakes.length > 0 ? mistakes : [warning(message, optIn(only ?? 'NAMESPACE', 'audit'))];
+  return mistakes.length > 0 ? mistakes : [warning(message, optInCommand(only ?? 'NAMESPACE', 'audit'))];
 };

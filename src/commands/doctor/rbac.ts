@@ -36,7 +36,7 @@ export function grantedByChart(config: Config, namespace: string): Action[] {
     actions('', 'events', 'create'),
     actions('', 'namespaces', 'get list watch'),
     actions('jobgate.dev', 'jobruns', 'get list watch update'),
-    actions('jobgate.dev', 'jobpolicies', 'list watch'),
+    actions('jobgate.dev', 'jobpolicies clusterjobpolicies', 'list watch'),
     actions('jobgate.dev', 'rolloutrecords', 'get list watch delete'),
     ...ORDER_POLICIES.map((name) =>
       actions('admissionregistration.k8s.io', POLICY_BINDINGS.plural, 'delete', { name }),

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { Option, type Command } from 'commander';
-import { readPolicies } from '../../cluster/client/namespaces.js';
 import { SENDERS, type Sender } from '../../rules/deployers/deployers.js';
 import type { KubeObject } from '../../rules/job/job.js';
+import { nameIn } from '../../rules/job/kubectl-types.js';
 import { show } from '../../rules/job/text.js';
 import { UserError } from '../../runtime/errors.js';
 import {
@@ -14,8 +14,9 @@ import {
   type Cluster,
   type ClusterOptions,
 } from '../shared/connect.js';
-import { nameOf, planOfInput, policiesOfInput, readInputs, readObjects, type InputJob } from '../shared/input.js';
+import { nameOf, planOfInput, readInputs, readObjects, type InputJob } from '../shared/input.js';
 import { outputOption, printData, type Io } from '../shared/output.js';
+import { readVisiblePolicies } from '../shared/policies.js';
 import { printExplanations, type Explanation } from './explanation.js';
 import { createExplain, explainPlan, explainSent } from './job.js';
 import { explainPod, printPod } from './pod.js';
@@ -34,21 +35,25 @@ async function explainOnline(
   const items: Explanation[] = [];
   for (const entry of entries) {
     const namespace = entry.job.metadata.namespace || cluster.namespace;
-    const stored = await readPolicies(cluster.api, namespace);
-    const manifests = { policies: policiesOfInput(entry, stored), objects };
-    items.push(await explainJob(namespace, planOfInput(entry, stored, options.sender), manifests));
+    const visible = await readVisiblePolicies(cluster.api, namespace, entry.policies);
+    const plan = planOfInput(entry, options.sender, visible.policies);
+    items.push(await explainJob(namespace, plan, { ...visible, objects }));
   }
   return items;
 }
 
 function explainOffline(entry: InputJob, options: ExplainOptions, cause: string): Explanation {
-  const item = explainPlan(entry.job.metadata.namespace || options.namespace, planOfInput(entry, [], options.sender));
+  const item = explainPlan(entry.job.metadata.namespace || options.namespace, planOfInput(entry, options.sender));
   const message = "uncertain: without the cluster, its runs, its JobPolicies and the namespace's mode are not known";
-  return { ...item, verdict: item.verdict ?? { kind: 'uncertain', message }, notes: [...item.notes, cause] };
+  return {
+    ...item,
+    verdict: item.verdict ?? { kind: 'uncertain', message },
+    notes: [...item.notes, ...entry.assumptions, cause],
+  };
 }
 
 async function explainFile(file: string, options: ExplainOptions, io: Io): Promise<Explanation[]> {
-  const [input] = await readInputs([file], io);
+  const [input] = await readInputs([file], io, options.namespace);
   const { name, jobs: entries } = input!;
   if (entries.length === 0) {
     throw new UserError(`${name}: found no Job. Pass a manifest that has "apiVersion: batch/v1" and "kind: Job".`);
@@ -70,13 +75,13 @@ async function explainFile(file: string, options: ExplainOptions, io: Io): Promi
 }
 
 async function explain(target: string, options: ExplainOptions, io: Io): Promise<void> {
-  const pod = existsSync(target) ? undefined : /^(?:pods?|po)\/([^/]+)$/i.exec(target)?.[1];
+  const pod = existsSync(target) ? undefined : nameIn(target, 'pod');
   if (pod) {
     const item = await withCluster(options, io, (cluster) => explainPod(cluster, pod, options.jobgateNamespace));
     return options.output ? printData(io, options.output, { items: [item] }) : printPod(io, item);
   }
   // jobs/migrate.yaml is as likely to be a file.
-  const name = existsSync(target) ? undefined : /^jobs?(?:\.batch)?\/([^/]+)$/i.exec(target)?.[1];
+  const name = existsSync(target) ? undefined : nameIn(target, 'job');
   if (name && options.sender) throw new UserError('--sender is for a file. A Job that was sent has a sender', 2);
   if (!name && /^[a-z0-9-]+$/.test(target) && target !== '-' && !existsSync(target)) {
     throw new UserError(`${target}: no such file. For a Job in the cluster, write job/${target}`);

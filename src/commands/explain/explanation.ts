@@ -4,6 +4,7 @@ import type { Ground } from '../../rules/grounds/grounds.js';
 import type { Sign } from '../../rules/plan/defaults.js';
 import { KINDS, type Kind } from '../../rules/plan/kinds.js';
 import type { Plan } from '../../rules/plan/plan.js';
+import { describePolicies } from '../../rules/plan/policy.js';
 import { formatSetting, SETTING_KEYS } from '../../rules/plan/setting-values.js';
 import type { Judgement } from '../../rules/verdict/verdict.js';
 import { describeAttempts } from '../shared/attempts.js';
@@ -53,7 +54,7 @@ export function settingsOf({ settings, sources, signs }: Plan): Explanation['set
   return SETTING_KEYS.map((name) => {
     const source = sources[name];
     const fallback = name === 'run' && signs.length > 0 ? 'signs' : 'default';
-    const from = source?.from === 'policy' ? `JobPolicy ${source.policy}` : (source?.from ?? fallback);
+    const from = source?.from === 'policy' ? describePolicies([source.policy]) : (source?.from ?? fallback);
     return { name, value: formatSetting(settings[name]), source: from };
   });
 }

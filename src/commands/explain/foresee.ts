@@ -6,7 +6,7 @@ import type { Observation } from '../../rules/facts/observation.js';
 import { groundsOfferedBy, type Ground } from '../../rules/grounds/grounds.js';
 import type { KubeObject } from '../../rules/job/job.js';
 import type { Plan } from '../../rules/plan/plan.js';
-import type { JobPolicy } from '../../rules/plan/policy.js';
+import { describePolicies, isClusterPolicyId, type JobPolicy } from '../../rules/plan/policy.js';
 import { formatSetting } from '../../rules/plan/setting-values.js';
 import { decide } from '../../rules/questions/decide.js';
 import { differencesFrom, duplicateOf, standingOf, standingsOf } from '../../rules/questions/duplicate.js';
@@ -17,6 +17,8 @@ import type { Reader } from '../shared/observer.js';
 import type { Forecast } from './explanation.js';
 import { inNextRevision } from './release.js';
 import { afterApplying, arrivingBefore } from './world.js';
+
+const BY_TIME = 'its inputs were compared by their keys and the time of their last write, and not by content';
 
 export interface Foresight {
   /** With the name that it will have. */
@@ -32,6 +34,8 @@ export interface Foresight {
 export interface Manifests {
   /** Those in force once it is sent. */
   policies: readonly JobPolicy[];
+  /** The user may not read the cluster's policies. */
+  isPartial?: boolean;
   objects: KubeObject[];
 }
 
@@ -99,11 +103,18 @@ export async function foresee(
   const observation = { ...observed, missing };
   const lastRun = latestOf(observation.runs.filter(({ spec }) => spec.series === plan.series));
   const keyless = lastRun && lastRun.spec.versionHash !== plan.hash && reader.deps.person?.keyless;
+  const hidden = manifests.isPartial ? (lastRun?.spec.policies?.filter(isClusterPolicyId) ?? []) : [];
+  if (hidden.length > 0) doubts.push(`you may not read ${describePolicies(hidden)}, which gave the last run a setting`);
+  const byTime =
+    reader.deps.person?.keyless && valueOf(observation.facts.inputs)?.inputs.some(({ writtenAt }) => writtenAt);
   return {
     plan,
     ...forecast(plan, observation, doubts),
     lastRun,
     differences: lastRun ? differencesOf(lastRun, plan, observation) : [],
-    notes: keyless ? [`more may differ, such as commands, env and inputs: ${keyless}`] : [],
+    notes: [
+      ...(keyless ? [`more may differ, such as commands, env and inputs: ${keyless}`] : []),
+      ...(byTime && lastRun?.spec.versionHash === plan.hash ? [BY_TIME] : []),
+    ],
   };
 }

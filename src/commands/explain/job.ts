@@ -1,7 +1,6 @@
 /** Explains one Job, from a file or from the cluster. */
 import { tolerating } from '../../cluster/client/api.js';
 import { findJob } from '../../cluster/client/jobs.js';
-import { readPolicies } from '../../cluster/client/namespaces.js';
 import { createClusterLedger } from '../../cluster/ledger/ledger.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
 import type { Job, StoredJob } from '../../rules/job/job.js';
@@ -19,6 +18,7 @@ import { createChains } from '../shared/chain.js';
 import type { Cluster } from '../shared/connect.js';
 import { describeMode, findMode, findOwnNamespace, isUninstalled } from '../shared/installation.js';
 import { createReader } from '../shared/observer.js';
+import { HIDDEN_POLICIES, readVisiblePolicies } from '../shared/policies.js';
 import { summaryOf } from '../shared/run-summary.js';
 import { findStuck } from '../shared/stuck.js';
 import { settingsOf, type Explanation, type Forecast } from './explanation.js';
@@ -109,6 +109,7 @@ export async function createExplain(cluster: Cluster, ownNamespaceFlag: string |
         item.notes.push(`the last run had another sender. To explain a file as it would send it: --sender ${sender}`);
       }
     }
+    if (manifests.isPartial) item.notes.push(HIDDEN_POLICIES);
     if (mode === 'unknown') item.notes.push(describeMode(mode, namespace));
     const lax = mode === 'audit' || mode === 'off' ? describeMode(mode, namespace) : undefined;
     const why = uninstalled ? "jobgate's webhooks are not installed" : lax;
@@ -178,10 +179,10 @@ export async function explainSent(cluster: Cluster, name: string, ownNamespaceFl
   if (!job) return explainGone(cluster, name, runs, ownNamespaceFlag);
 
   const explain = await createExplain(cluster, ownNamespaceFlag);
-  const policies = await readPolicies(api, namespace);
+  const visible = await readVisiblePolicies(api, namespace);
   const made = runs.find(({ spec }) => spec.job.uid === job.metadata.uid);
   const run = made ?? runs.find(({ metadata }) => metadata.name === recordNameOf(job));
-  const item = await explain(namespace, planStored(sentAnew(job), policies), { policies, objects: [] });
+  const item = await explain(namespace, planStored(sentAnew(job), visible.policies), { ...visible, objects: [] });
   if (!run && recordNameOf(job)) item.notes.push('its run is no longer on record');
   const chains = outcomeOf(job)
     ? undefined

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { list } from '../../cluster/client/api.js';
-import { readPolicies } from '../../cluster/client/namespaces.js';
 import { JOBS } from '../../cluster/client/resources.js';
 import { readReleaseHooks, type ReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import { deployerOf } from '../../rules/deployers/deployers.js';
@@ -17,6 +16,7 @@ import { clusterCommand, namespaceOption, ownNamespaceOption, withCluster, type 
 import { findOwnNamespace } from '../shared/installation.js';
 import { createReader, type Reader } from '../shared/observer.js';
 import { outputOption, printLines, type Io } from '../shared/output.js';
+import { HIDDEN_POLICIES, readVisiblePolicies } from '../shared/policies.js';
 import {
   readFacts,
   nameOf,
@@ -111,10 +111,10 @@ async function entryOf(
 }
 
 export async function adopt({ api, namespace, helmStorage }: Cluster, options: AdoptOptions, io: Io): Promise<void> {
-  const [{ releases: all, unread }, jobs, policies] = await Promise.all([
+  const [{ releases: all, unread }, jobs, { policies, isPartial }] = await Promise.all([
     readReleaseHooks(api, namespace, [helmStorage]),
     list<StoredJob>(api, { resource: JOBS, namespace }),
-    readPolicies(api, namespace),
+    readVisiblePolicies(api, namespace),
   ]);
   const isWanted = (release: string | undefined): boolean => (options.release ?? release) === release;
   const releases = all.filter(({ release }) => isWanted(release));
@@ -124,7 +124,7 @@ export async function adopt({ api, namespace, helmStorage }: Cluster, options: A
     .filter(({ plan }) => isWanted(deployerOf(plan.origin).releases?.of(plan.sent, 'Job')?.split('/').at(-1)));
   await printLines(
     io.stderr,
-    unread.map((cause) => `note: ${cause}`),
+    [...unread, ...(isPartial ? [HIDDEN_POLICIES] : [])].map((cause) => `note: ${cause}`),
   );
   if (options.release !== undefined && releases.length + ordinary.length === 0)
     throw new UserError(`found no release ${show(options.release)} in ${namespace}. Check -n, or leave out --release`);

@@ -1,5 +1,4 @@
 import { Option, type Command } from 'commander';
-import { readPolicies } from '../../cluster/client/namespaces.js';
 import { SENDERS, type Sender } from '../../rules/deployers/deployers.js';
 import { timestamp } from '../../rules/job/job.js';
 import { show } from '../../rules/job/text.js';
@@ -7,11 +6,13 @@ import type { Plan } from '../../rules/plan/plan.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { UserError } from '../../runtime/errors.js';
 import { inNextRevision } from '../explain/release.js';
+import { jobName } from '../kubectl-spellings.js';
 import { clusterCommand, namespaceOption, ownNamespaceOption, withCluster, type Cluster } from '../shared/connect.js';
-import { nameOf, planOfInput, policiesOfInput, readInputs, type InputJob } from '../shared/input.js';
+import { nameOf, planOfInput, readInputs, type InputJob } from '../shared/input.js';
 import { findOwnNamespace } from '../shared/installation.js';
 import { createReader } from '../shared/observer.js';
-import { outputOption, type Io } from '../shared/output.js';
+import { outputOption, printLines, type Io } from '../shared/output.js';
+import { HIDDEN_POLICIES, readVisiblePolicies } from '../shared/policies.js';
 import { readFacts, recordAll, whyNoRecord, type RunToRecord, type Omission, type RecordOptions } from './record.js';
 
 interface MarkOptions extends RecordOptions {
@@ -34,13 +35,12 @@ export async function markDone(cluster: Cluster, jobs: InputJob[], options: Mark
   const reader = await createReader(api, await findOwnNamespace(api, options.jobgateNamespace));
   const entries: RunToRecord[] = [];
   const omitted: Omission[] = [];
+  const notes = new Set<string>();
   for (const input of jobs) {
     const namespace = input.job.metadata.namespace || cluster.namespace;
-    const stored = await readPolicies(api, namespace);
-    const [written, policies] = [
-      withoutIdentity(planOfInput(input, stored, options.sender)),
-      policiesOfInput(input, stored),
-    ];
+    const { policies, isPartial } = await readVisiblePolicies(api, namespace, input.policies);
+    if (isPartial) notes.add(`note: ${HIDDEN_POLICIES}`);
+    const written = withoutIdentity(planOfInput(input, options.sender, policies));
     const { plan } = await inNextRevision(reader, namespace, written, policies);
     const reason = whyNoRecord(plan);
     if (reason) {
@@ -51,6 +51,7 @@ export async function markDone(cluster: Cluster, jobs: InputJob[], options: Mark
     const now = timestamp(api.nowMs());
     entries.push({ namespace, plan, facts, startedAt: now, finishedAt: now, obstacle: whileRunning });
   }
+  await printLines(io.stderr, [...notes]);
   if (entries.length === 0)
     throw new UserError(`nothing to record. ${omitted.map(({ job, reason }) => `Job ${job}: ${reason}`).join('. ')}`);
   await recordAll(api, 'marked', { entries, omitted }, options, io);
@@ -81,7 +82,7 @@ export function register(program: Command, io: Io): void {
     .summary('record a run without a pod, for work that was done another way')
     .description('Record a completed run for each Job in the files, so that it is a duplicate when it is sent.')
     .argument('<files...>', 'manifests, or - for standard input')
-    .option('--job <name>', 'only this Job; may be repeated', (name, names: string[] = []) => [...names, name])
+    .option('--job <name>', 'only this Job; may be repeated', (name, names: string[] = []) => [...names, jobName(name)])
     .addOption(namespaceOption("the Jobs' namespace (default: the manifest's, or the context's)"))
     .addOption(new Option('--sender <sender>', 'who will send the Jobs (default: as the files show)').choices(SENDERS))
     .option('--dry-run', 'only print what would be recorded')

@@ -2,6 +2,7 @@ import { Option, type Command } from 'commander';
 import { tolerating } from '../../cluster/client/api.js';
 import { deleteJob } from '../../cluster/client/jobs.js';
 import { helmDeletePoliciesOf } from '../../rules/job/hooks.js';
+import { jobName } from '../kubectl-spellings.js';
 import { describeFailure } from '../shared/attempts.js';
 import { parseTimeout } from '../shared/duration.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from '../shared/connect.js';
@@ -79,6 +80,6 @@ export function register(program: Command, io: Io): void {
     .addOption(outputOption())
     .addHelpText('after', EXAMPLES)
     .action((name: string, options: RerunOptions) =>
-      withCluster(options, io, (cluster) => rerun(cluster, name.replace(/^jobs?(\.batch)?\//, ''), options, io)),
+      withCluster(options, io, (cluster) => rerun(cluster, jobName(name), options, io)),
     );
 }

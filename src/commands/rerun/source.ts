@@ -2,7 +2,6 @@
 import { randomUUID } from 'node:crypto';
 import { tolerating } from '../../cluster/client/api.js';
 import { findJob } from '../../cluster/client/jobs.js';
-import { readPolicies } from '../../cluster/client/namespaces.js';
 import { readReleaseHooks, type ReleaseHooks } from '../../cluster/deployers/helm-releases.js';
 import { createClusterLedger } from '../../cluster/ledger/ledger.js';
 import { sameJobAgain } from '../../rules/edits/fresh-job.js';
@@ -11,10 +10,12 @@ import { helmDeletePoliciesOf, helmEventsOf } from '../../rules/job/hooks.js';
 import { without, type Job, type KubeObject, type StoredJob } from '../../rules/job/job.js';
 import { REQUEST_ANNOTATION, RERUN_ANNOTATION, STAMP_ANNOTATION } from '../../rules/job/names.js';
 import { listOf, show } from '../../rules/job/text.js';
+import { originFrom, roleOf } from '../../rules/plan/kinds.js';
 import { planJob, planStored, type Plan } from '../../rules/plan/plan.js';
 import { latestOf, type JobRun } from '../../rules/runs/job-run.js';
 import { UserError } from '../../runtime/errors.js';
 import type { Cluster } from '../shared/connect.js';
+import { readVisiblePolicies } from '../shared/policies.js';
 
 export interface RerunSource {
   /** What to create. */
@@ -49,6 +50,11 @@ function remedyWithoutManifest(namespace: string, last: JobRun | undefined): str
   if (!last)
     return `Check -n, and the name: jobgate runs -n ${namespace}. A Job with no run there runs at its next deploy`;
   if (last.spec.outcome === 'Forgotten') return 'Its run is forgotten, so the next deploy or sync runs it';
+  if (last.spec.sender === 'argo-cd' && roleOf(originFrom(last.spec)) === 'hook')
+    return (
+      'Argo CD keeps no copy of a hook that it has deleted. ' +
+      `To run it: jobgate forget ${show(last.spec.series)} -n ${namespace}, then sync its application`
+    );
   return `To run it, set ${RERUN_ANNOTATION} to a new value in its manifest or a JobPolicy, then deploy or sync`;
 }
 
@@ -91,7 +97,7 @@ async function findHook(
 
 export async function findSource(cluster: Cluster, name: string): Promise<RerunSource> {
   const { api, namespace } = cluster;
-  const policies = (await tolerating([403], readPolicies(api, namespace))) ?? [];
+  const { policies = [] } = (await tolerating([403], readVisiblePolicies(api, namespace))) ?? {};
   const fromLive = (live: StoredJob): RerunSource => {
     const plan = planStored(live, policies);
     const job = requested(sameJobAgain(live, plan.origin), namespace, live.metadata.uid);
@@ -100,7 +106,10 @@ export async function findSource(cluster: Cluster, name: string): Promise<RerunS
   const named = await findJob(api, namespace, name);
   if (named) return fromLive(named);
 
-  const last = latestOf((await tolerating([403], createClusterLedger(api).ofSeries(namespace, name))) ?? []);
+  const lastOf = async (series: string): Promise<JobRun | undefined> =>
+    latestOf((await tolerating([403], createClusterLedger(api).ofSeries(namespace, series))) ?? []);
+  // The series of a Job with a generateName ends in a hyphen, which nobody types.
+  const last = (await lastOf(name)) ?? (await lastOf(`${name}-`));
   const ofSeries = last && (await findJob(api, namespace, last.spec.job.name));
   // A Helm hook's latest manifest is in the record, and an older revision's Job may still be there.
   if (ofSeries && !(last.spec.sender === 'helm' && helmEventsOf(ofSeries).length > 0)) return fromLive(ofSeries);

@@ -92,7 +92,7 @@ export async function clusterBackend(
         Object.fromEntries(Object.entries(view.watches).map(([name, watch]) => [name, stalenessOf(watch)])),
     },
     whyNotReady() {
-      const needed = ['namespaces', 'jobpolicies', 'jobruns', 'jobs'] as const;
+      const needed = ['namespaces', 'jobpolicies', 'clusterjobpolicies', 'jobruns', 'jobs'] as const;
       const stale = needed.filter((name) => (view.watches[name]?.stalenessMs() ?? Infinity) > MAX_STALENESS_MS);
       return stale.length > 0 ? `cannot watch ${stale.join(', ')}` : undefined;
     },

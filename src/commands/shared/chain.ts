@@ -1,7 +1,6 @@
 /** What waits for what, read with the user's own rights. */
 import { tolerating, type KubeApi } from '../../cluster/client/api.js';
 import { findJob } from '../../cluster/client/jobs.js';
-import { readPolicies } from '../../cluster/client/namespaces.js';
 import { listGatedPods } from '../../cluster/client/pods.js';
 import type { Missing } from '../../rules/facts/observation.js';
 import type { Job, StringMap } from '../../rules/job/job.js';
@@ -13,6 +12,7 @@ import type { UnreadyState } from '../../rules/prerequisites/kind.js';
 import { versionsOf } from '../../rules/runs/job-run.js';
 import { describeState } from '../../rules/verdict/say.js';
 import { createReader } from './observer.js';
+import { readVisiblePolicies } from './policies.js';
 
 /** A prerequisite that is not ready. Scripts read these names. */
 export interface Link {
@@ -37,9 +37,9 @@ type Wait = { prerequisite: Prerequisite } & ({ waiter: Job } | { pod: WaitingPo
 const waitsOf = (pod: WaitingPod): Wait[] => pod.prerequisites.map((prerequisite) => ({ prerequisite, pod }));
 
 export async function createChains(api: KubeApi, namespace: string, ownNamespace: string): Promise<Chains> {
-  const [{ observer }, policies = []] = await Promise.all([
+  const [{ observer }, { policies = [] } = {}] = await Promise.all([
     createReader(api, ownNamespace),
-    tolerating([403, 404], readPolicies(api, namespace)),
+    tolerating([403, 404], readVisiblePolicies(api, namespace)),
   ]);
   let gated: Promise<StoredPod[] | undefined> | undefined;
 

@@ -4,10 +4,17 @@ import { ManifestError } from '../../manifests/error.js';
 import type { JobEntry } from '../../manifests/jobs.js';
 import type { Manifest } from '../../manifests/read.js';
 import type { Sender } from '../../rules/deployers/deployers.js';
-import type { DataObject, KubeObject, StringMap } from '../../rules/job/job.js';
+import type { DataObject, Job, KubeObject, StringMap } from '../../rules/job/job.js';
 import { classify } from '../../rules/plan/classify.js';
 import { planJob, planStored, type Plan } from '../../rules/plan/plan.js';
-import type { JobPolicy } from '../../rules/plan/policy.js';
+import {
+  describePolicies,
+  namespaceKeysOf,
+  policiesFor,
+  policyId,
+  selectsNamespace,
+  type JobPolicy,
+} from '../../rules/plan/policy.js';
 import { asSent } from '../../rules/plan/stamp.js';
 import { messageOf, UserError } from '../../runtime/errors.js';
 import type { Io } from './output.js';
@@ -16,8 +23,10 @@ import type { Io } from './output.js';
 export const MAX_INPUT_MIB = 16;
 
 export interface InputJob extends JobEntry {
-  /** The JobPolicies, in any of the files, that may be in the Job's namespace. */
+  /** The policies, in any of the files, that may apply in the Job's namespace. */
   policies: JobPolicy[];
+  /** A warning for each of them that selects the Job, and of which only a cluster can tell whether it applies. */
+  assumptions: string[];
 }
 
 export interface InputFile {
@@ -59,15 +68,40 @@ export function inFile<T>(name: string, work: () => T): T {
   }
 }
 
+/** Without the Namespace in the files, its name is the only label that is known. */
+function policiesAround(
+  job: Job,
+  namespace: string | undefined,
+  all: JobPolicy[],
+  namespaces: Map<string, StringMap>,
+): Pick<InputJob, 'policies' | 'assumptions'> {
+  const written = namespace ? namespaces.get(namespace) : undefined;
+  const labels = { ...written, ...(namespace && { 'kubernetes.io/metadata.name': namespace }) };
+  const isOpen = (policy: JobPolicy): boolean => !written && namespaceKeysOf(policy).some((key) => !(key in labels));
+  const policies = all.filter((policy) => {
+    const [its, home] = [policy.metadata.namespace, job.metadata.namespace];
+    return (!its || !home || its === home) && (isOpen(policy) || selectsNamespace(policy, labels));
+  });
+  const assumptions = policiesFor(job, policies.filter(isOpen)).map(
+    (policy) =>
+      `${describePolicies([policyId(policy)])} is taken to select the namespace. To check that, add the Namespace to the input`,
+  );
+  return { policies, assumptions };
+}
+
 /** Reads every file, where "-" is standard input, or throws a UserError for the first fault. */
-export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>): Promise<InputFile[]> {
+export async function readInputs(
+  files: readonly string[],
+  io: Pick<Io, 'stdin'>,
+  defaultNamespace?: string,
+): Promise<InputFile[]> {
   if (files.indexOf('-') !== files.lastIndexOf('-')) {
     throw new UserError('standard input can be read only once. Pass "-" once.', 2);
   }
   // Loaded here so that the server starts without a YAML parser.
   const { createAliasBudget, readManifest } = await import('../../manifests/read.js');
   const { jobsIn } = await import('../../manifests/jobs.js');
-  const { policiesIn } = await import('../../manifests/policies.js');
+  const { namespacesIn, policiesIn } = await import('../../manifests/policies.js');
 
   const budget = createAliasBudget();
   let leftBytes = MAX_INPUT_MIB * 2 ** 20;
@@ -81,16 +115,15 @@ export async function readInputs(files: readonly string[], io: Pick<Io, 'stdin'>
 
   const policiesByFile = read.map(({ name, manifest }) => inFile(name, () => policiesIn(manifest)));
   const policies = policiesByFile.flat();
-  const policiesFor = (namespace?: string): JobPolicy[] =>
-    policies.filter(({ metadata }) => !namespace || !metadata.namespace || metadata.namespace === namespace);
+  const namespaces = new Map(read.flatMap(({ manifest }) => namespacesIn(manifest)));
   return read.map(({ name, manifest }, index) => ({
     name,
     manifest,
     policies: policiesByFile[index]!,
-    jobs: inFile(name, () => jobsIn(manifest)).map((entry) => ({
-      ...entry,
-      policies: policiesFor(entry.job.metadata.namespace),
-    })),
+    jobs: inFile(name, () => jobsIn(manifest)).map((entry) => {
+      const namespace = entry.job.metadata.namespace || defaultNamespace;
+      return { ...entry, ...policiesAround(entry.job, namespace, policies, namespaces) };
+    }),
   }));
 }
 
@@ -106,14 +139,8 @@ export function dataOf({ data, binaryData, stringData = {} }: DataObject & { str
   return { ...data, ...binaryData, ...Object.fromEntries(encoded) };
 }
 
-/** A policy in the file takes the place of the cluster's of that name, as it will once the file is applied. */
-export function policiesOfInput({ policies: own }: InputJob, stored: JobPolicy[]): JobPolicy[] {
-  const isReplaced = ({ metadata }: JobPolicy): boolean => own.some((policy) => policy.metadata.name === metadata.name);
-  return [...own, ...stored.filter((policy) => !isReplaced(policy))];
-}
-
-export function planOfInput(entry: InputJob, stored: JobPolicy[], sender: Sender | undefined): Plan {
-  const [{ job }, policies] = [entry, policiesOfInput(entry, stored)];
+/** By default, under the policies of the files alone. */
+export function planOfInput({ job, policies: own }: InputJob, sender: Sender | undefined, policies = own): Plan {
   return sender ? planJob(job, { policies, origin: classify(asSent(job), { sender }) }) : planStored(job, policies);
 }
 

@@ -26,6 +26,9 @@ export async function findMode(api: KubeApi, name: string, ownNamespace: string)
   return (await tolerating([403], mode)) ?? 'unknown';
 }
 
+export const optInCommand = (namespace: string, mode: string): string =>
+  `kubectl label namespace ${namespace} ${MODE_LABEL}=${mode} --overwrite`;
+
 export function describeMode(mode: Exclude<ModeSeen, 'enforce'>, namespace: string): string {
   return {
     audit: `namespace ${namespace} is audited, so jobgate stops nothing there`,

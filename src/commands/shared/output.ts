@@ -5,7 +5,7 @@ import { Option } from 'commander';
 export interface Io {
   stdin: Readable & { isTTY?: boolean };
   stdout: Writable;
-  stderr: Writable;
+  stderr: Writable & { isTTY?: boolean };
   env: Record<string, string | undefined>;
   exitCode?: number | string | null;
 }

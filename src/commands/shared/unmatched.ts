@@ -1,17 +1,17 @@
 /** A policy that selects no Job is most often a misspelt name, and then a Job goes without its setting. */
 import type { Job } from '../../rules/job/job.js';
 import { show } from '../../rules/job/text.js';
-import { patternsOf, policiesFor, type JobPolicy } from '../../rules/plan/policy.js';
+import { patternsOf, policiesFor, policyId, type JobPolicy } from '../../rules/plan/policy.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 
 const hasSelector = ({ spec }: JobPolicy): boolean =>
-  Object.values(spec?.selector ?? {}).some((part) => Object.keys(part).length > 0);
+  Object.values<object>({ ...spec?.selector }).some((part) => Object.keys(part).length > 0);
 
 /** Whether it gave a setting to a Job that may be gone, or has a name that such a Job had. */
 function selectedOnce(policy: JobPolicy, { spec }: JobRun): boolean {
   const named = (name: string): Job => ({ metadata: { name }, spec: { template: {} } });
   return (
-    Boolean(spec.policies?.includes(policy.metadata.name ?? '')) ||
+    Boolean(spec.policies?.includes(policyId(policy))) ||
     (patternsOf(policy).length > 0 &&
       [spec.job.name, spec.series].some((name) => policiesFor(named(name), [policy]).length > 0))
   );
@@ -30,8 +30,8 @@ export function selectingNone(policies: JobPolicy[], jobs: Job[], runs: JobRun[]
   );
 }
 
-export function describeUnmatched({ metadata: { namespace, name = '' } }: JobPolicy): string {
-  return `JobPolicy ${show(namespace ? `${namespace}/${name}` : name)} matches no Job`;
+export function describeUnmatched({ kind = 'JobPolicy', metadata: { namespace, name = '' } }: JobPolicy): string {
+  return `${kind} ${show(namespace ? `${namespace}/${name}` : name)} matches no Job`;
 }
 
 export const UNMATCHED_REMEDY =

@@ -131,7 +131,7 @@ async function recordDuplicate(
   if (verdict.isRollback) await supersede(deps.ledger, plan, series);
   let run = verdict.isRollback ? returnedTo(verdict.run, series) : verdict.run;
   if (verdict.outcome === 'skip') run = skippedFor(run, plan, contextOf(plan, observation.facts));
-  const { spec } = await deps.ledger.save(counted(run, 'stopped', observation.nowMs, uid));
+  const { spec } = await deps.ledger.save(counted(run, verdict, 'enforce', observation.nowMs, uid));
   if (!deployerOf(plan.origin).releases || spec.duplicates.burst !== LOOP_THRESHOLD) return;
   deps.events.emit(JOBS, job, 'DeployerLooping', LOOP_WARNING);
   deps.log.warn({ namespace, series: plan.series }, LOOP_WARNING);

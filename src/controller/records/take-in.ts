@@ -15,10 +15,11 @@ import { runsEveryTime } from '../../rules/plan/defaults.js';
 import type { Plan } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import { readStamp, recordNameOf } from '../../rules/plan/stamp.js';
+import { withSuggestedRun } from '../../rules/plan/suggestion.js';
 import { admitted } from '../../rules/questions/admit.js';
 import { decide } from '../../rules/questions/decide.js';
 import { runName, type JobRun } from '../../rules/runs/job-run.js';
-import { counted, finished } from '../../rules/runs/transitions.js';
+import { counted, countedAsSkippable, finished } from '../../rules/runs/transitions.js';
 import { say } from '../../rules/verdict/say.js';
 import { badSettings, type Judgement } from '../../rules/verdict/verdict.js';
 import type { ControllerDeps } from '../deps.js';
@@ -101,6 +102,26 @@ function youngestMs({ identities, deploy }: Facts): number {
   return Math.max(accountMs, boundMs, oldest ? Date.parse(oldest) : 0);
 }
 
+/** The run that a Job in audit mode repeats, and how that is counted on it. */
+function auditedDuplicate(
+  plan: Plan,
+  verdict: Judgement,
+  observation: JobObservation,
+): { matched: JobRun; count: (run: JobRun) => JobRun } | undefined {
+  if (plan.errors.length > 0) return undefined;
+  if (verdict.cause === 'Duplicate')
+    return { matched: verdict.run, count: (run) => counted(run, verdict, 'audit', observation.nowMs) };
+  const suggested = withSuggestedRun(plan);
+  const trial = suggested && decide(suggested, observation);
+  return trial?.outcome === 'skip' ? { matched: trial.run, count: countedAsSkippable } : undefined;
+}
+
+/** In audit mode, the cause of the verdict that `enforce` would have given. */
+function causeOf({ plan, mode }: UnheldJob, verdict: Judgement): string {
+  if (mode === 'audit') return plan.errors.length > 0 ? 'BadSetting' : verdict.cause;
+  return verdict.outcome === 'run' ? verdict.cause : 'Unchecked';
+}
+
 async function write(
   deps: ControllerDeps,
   unheld: UnheldJob,
@@ -113,9 +134,7 @@ async function write(
   const { event, reason } = explanation(unheld, verdict);
   const late = observation.nowMs - Date.parse(creationTimestamp) > PROMPT_MS;
   const doubtful = unheld.gone || outcomeOf(job) || (late && youngestMs(observation.facts) > Date.parse(startedAt));
-  const matched =
-    mode === 'audit' && plan.errors.length === 0 && verdict.cause === 'Duplicate' ? verdict.run : undefined;
-  const count = (run: JobRun): JobRun => counted(run, 'audited', observation.nowMs);
+  const { matched, count } = (mode === 'audit' && auditedDuplicate(plan, verdict, observation)) || {};
   const matchedOwn = matched?.metadata.name === runName(plan.series, plan.hash);
 
   const failure = await readFailure(deps, job);
@@ -123,15 +142,16 @@ async function write(
     runs: observation.runs,
     late: true,
     startedAt,
-    cause: verdict.outcome === 'run' ? verdict.cause : 'Unchecked',
+    cause: causeOf(unheld, verdict),
     reason,
     context: doubtful || mayBeUndone(deps, unheld) ? undefined : contextOf(plan, observation.facts),
     parts: observation.parts,
     release: valueOf(observation.facts.deploy)?.release,
-    amended: (fresh) => finished(matchedOwn ? count(fresh) : fresh, job, { failure }),
+    amended: (fresh) => finished(count && matchedOwn ? count(fresh) : fresh, job, { failure }),
   });
   if (!run) return { reason, owed: event };
-  if (matched && !matchedOwn) await amend(deps.ledger, await deps.ledger.get(namespace, matched.metadata.name), count);
+  if (matched && count && !matchedOwn)
+    await amend(deps.ledger, await deps.ledger.get(namespace, matched.metadata.name), count);
   deps.metrics.runsRecorded.inc({ outcome: run.spec.outcome });
   if (event) emit(deps, job, event, reason);
   return { reason };
@@ -168,8 +188,9 @@ export async function takeIn(deps: ControllerDeps, unheld: UnheldJob): Promise<s
   const underWay = !gone && !outcomeOf(job);
   let current: StoredJob | undefined;
   const written = await deps.withLock(`series/${namespace}/${plan.series}`, async (): Promise<Written | undefined> => {
-    const observation = await deps.observer.job(namespace, plan, {
+    const observation = await deps.observer.job(namespace, (mode === 'audit' && withSuggestedRun(plan)) || plan, {
       policies,
+      inAudit: mode === 'audit',
       waits: mode === 'audit' && underWay ? 'too' : 'not',
       // A finished Job's context comes too late to be kept. It is read only to tell what the webhook would have done.
       only: underWay || mode === 'audit' || !readStamp(job) ? undefined : ['jobs'],

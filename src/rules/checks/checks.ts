@@ -1,7 +1,7 @@
 import { contextOf, type Observation } from '../facts/observation.js';
 import type { Plan } from '../plan/plan.js';
 import type { JobRun } from '../runs/job-run.js';
-import { withGapsFilled } from '../runs/transitions.js';
+import { asIfEnforced, withGapsFilled } from '../runs/transitions.js';
 import type { Match } from './check.js';
 import { notForgotten } from './forgotten.js';
 import { sameIdentities } from './identities.js';
@@ -35,7 +35,8 @@ const FOR_EVER = [notRequested, whole, seenToStart, sameInstallation, sameIdenti
 
 export type AnyObjection = ReturnType<(typeof CHECKS)[number]>[number];
 
-export function matchOf(run: JobRun, plan: Plan, { runs, facts, detectRepairs }: Observation): Match {
+export function matchOf(stored: JobRun, plan: Plan, { runs, facts, detectRepairs, inAudit }: Observation): Match {
+  const run = inAudit ? asIfEnforced(stored) : stored;
   const now = run.spec.context?.provisional && contextOf(plan, facts);
   return { run: now ? withGapsFilled(run, now) : run, plan, runs, detectRepairs };
 }

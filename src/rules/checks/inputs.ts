@@ -9,6 +9,20 @@ type Found = Objection<'InputChanged' | 'UnknownContext'>[];
 
 const doubt = (detail: string): Found => objection('UnknownContext', 'doubt', detail);
 
+/** All that a person can tell without jobgate's key. Removing a key need not change the time of the last write. */
+function looksUnwritten(before: Input | undefined, now: Input): boolean {
+  const keysOf = ({ digests }: Input): string =>
+    Object.keys(digests ?? {})
+      .sort()
+      .join();
+  return (
+    before?.state === 'Present' &&
+    now.state === 'Present' &&
+    before.writtenAt === now.writtenAt &&
+    keysOf(before) === keysOf(now)
+  );
+}
+
 function compare(
   before: Input | undefined,
   input: FactValues['inputs']['inputs'][0],
@@ -16,10 +30,10 @@ function compare(
   plan: Plan,
 ): Found {
   const name = kindAndName(input);
-  if (input.hidden) return objection('UnknownContext', 'unread', input.hidden);
+  if (input.hidden) return looksUnwritten(before, input) ? [] : objection('UnknownContext', 'unread', input.hidden);
   if (input.state === 'Unreadable') return doubt(`jobgate may not read ${name}, so it cannot see a change`);
   if (!before || before.state === 'Unreadable') return doubt(`the last run has no record of ${name}`);
-  if (!sameKey) return doubt("jobgate's digest key is new, so inputs cannot be compared");
+  if (!sameKey && input.state !== 'Absent') return doubt("jobgate's digest key is new, so inputs cannot be compared");
   if ((before.state === 'Absent') !== (input.state === 'Absent'))
     return objection('InputChanged', 'changed', `${name} was ${input.state === 'Present' ? 'created' : 'deleted'}`);
   // The run may be older than the setting.

@@ -7,7 +7,7 @@ export const seenToStart = check(
   ({ run, plan, inputs, identities }) => {
     const isUnchanged = Math.max(inputs.writtenMs, identities.boundMs) <= Date.parse(run.spec.startedAt);
     const rejects = plan.settings['on-duplicate'] === 'reject';
-    const hidden = inputs.inputs.find((input) => input.hidden)?.hidden;
+    const hidden = inputs.inputs.find((input) => input.hidden && input.state === 'Unreadable')?.hidden;
     if (rejects && isUnchanged) return hidden ? objection('UnknownContext', 'unread', hidden) : [];
     return objection('UnknownContext', 'doubt', 'jobgate did not see the last run start, so its context is not known');
   },

@@ -23,7 +23,7 @@ function releaseOf(object: KubeObject, kind: string): string | undefined {
 }
 
 function appliesLater(policy: KubeObject, job: Job): boolean {
-  const application = applicationOf(policy, 'JobPolicy');
+  const application = applicationOf(policy, policy.kind ?? 'JobPolicy');
   if (application === undefined || application !== applicationOf(job, 'Job')) return false;
   if (runsBeforeInstall(job) || helmEventsOf(job).includes('pre-upgrade')) return true;
   return (!isHook(job) || argoPhasesOf(job).includes('sync')) && waveOf(policy) >= waveOf(job);

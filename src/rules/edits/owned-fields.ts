@@ -1,7 +1,9 @@
 /** Reads `managedFields`, which name every field that a client wrote and none that a webhook or the API server did. */
-import type { Job, JsonObject, ManagedFieldsEntry } from '../job/job.js';
+import { without, type Job, type JsonObject, type ManagedFieldsEntry } from '../job/job.js';
 import { fieldsOwnedBy } from '../job/managed-fields.js';
-import { FIELD_MANAGER } from '../job/names.js';
+import { FIELD_MANAGER, STAMP_ANNOTATION } from '../job/names.js';
+import { readStamp } from '../plan/stamp.js';
+import { canonical } from '../version/canonical-pod.js';
 
 export const TTL = 'f:ttlSecondsAfterFinished';
 
@@ -17,6 +19,27 @@ export function withTtlDisowned(job: Job): Job {
     return owns(entry) ? { ...entry, fieldsV1: { ...entry.fieldsV1, 'f:spec': spec } } : entry;
   });
   return { ...job, metadata: { ...job.metadata, managedFields } };
+}
+
+/**
+ * The API server notes the time of an update before admission takes the TTL off again. If that was all that differed,
+ * the old entries are put back, so that nothing is stored and a client such as Ansible sees no change.
+ */
+export function withoutIdleWrite(old: Job, sent: Job, admitted: Job): Job {
+  function contentOf(job: Job): string {
+    const { managedFields = [], annotations, ...metadata } = job.metadata;
+    // An apply takes a share in the fields that it names, even if it changes none.
+    const applies = managedFields
+      .filter(({ operation }) => operation === 'Apply')
+      .map(({ time, ...entry }) => JSON.stringify(entry));
+    // The stamp is JSON, whose keys may have changed their order on the way.
+    const rest = { ...metadata, annotations: without(annotations, [STAMP_ANNOTATION]), stamp: readStamp(job) };
+    return JSON.stringify([canonical(rest, 'metadata'), canonical(job.spec, 'spec'), applies.sort()]);
+  }
+  const lostTtl = sent.spec.ttlSecondsAfterFinished !== admitted.spec.ttlSecondsAfterFinished;
+  const { managedFields, annotations } = old.metadata;
+  const isIdle = lostTtl && managedFields && contentOf(old) === contentOf(admitted);
+  return isIdle ? { ...admitted, metadata: { ...admitted.metadata, managedFields, annotations } } : admitted;
 }
 
 /** The Job with only the fields that these entries own, and its TTL. */

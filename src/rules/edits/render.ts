@@ -4,8 +4,8 @@ import { hasOwner, isIgnored, type Job, type StringMap } from '../job/job.js';
 import { inheritedLabels } from '../job/labels.js';
 import { ARGO_HOOK, JOB_NAME_LABELS, PREFIX, RENDERED_RUN_ANNOTATION } from '../job/names.js';
 import { classify } from '../plan/classify.js';
-import { planJob } from '../plan/plan.js';
-import type { JobPolicy } from '../plan/policy.js';
+import { planJob, policiesBehind } from '../plan/plan.js';
+import type { JobPolicy, PolicyId } from '../plan/policy.js';
 import { missingArgoAnnotations } from './on-create.js';
 
 export interface RenderEdits {
@@ -13,6 +13,8 @@ export interface RenderEdits {
   labels: StringMap;
   annotations: StringMap;
   removeTtl: boolean;
+  /** Those that gave the Job a setting. */
+  policies: PolicyId[];
   errors: string[];
   warnings: string[];
 }
@@ -42,9 +44,10 @@ function labelsToAdd(job: Job, argoCdLabelTracking: boolean): StringMap {
 /** The patches for a manifest, before any deployer has seen it. */
 export function renderEdits(job: Job, options: RenderOptions): RenderEdits {
   const origin = classify(job, { sender: options.sender ?? likelySender(job) });
-  const { settings, sources, errors, warnings } = planJob(job, { policies: options.policies, origin });
+  const plan = planJob(job, { policies: options.policies, origin });
+  const { settings, sources, errors, warnings } = plan;
   if (origin.kind === 'managed' || isIgnored(job)) {
-    return { labels: {}, annotations: {}, removeTtl: false, errors: [], warnings: [] };
+    return { labels: {}, annotations: {}, removeTtl: false, policies: [], errors: [], warnings: [] };
   }
 
   // In the manifest the annotation makes a real hook, so what would harm Argo CD's live Job is right here.
@@ -59,5 +62,5 @@ export function renderEdits(job: Job, options: RenderOptions): RenderEdits {
   const labels = labelsToAdd(job, options.argoCdLabelTracking ?? false);
   const hasTtl = typeof job.spec.ttlSecondsAfterFinished === 'number';
   const removeTtl = hasTtl && (settings.ttl === 'remove' || (settings.ttl === 'guard' && !sources.ttl));
-  return { labels, annotations, removeTtl, errors, warnings };
+  return { labels, annotations, removeTtl, policies: policiesBehind(plan), errors, warnings };
 }

@@ -62,6 +62,8 @@ export interface Observation extends Waiting {
   nowMs: number;
   /** The chart value `defaults.detectRepairs`. */
   detectRepairs: boolean;
+  /** The question is what `enforce` would do. */
+  inAudit?: boolean;
   /** The runs of the series, and those with the version-hash. */
   runs: readonly JobRun[];
   facts: Facts;

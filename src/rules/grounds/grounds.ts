@@ -10,6 +10,8 @@ import { setting } from './setting.js';
 /** A Job is skipped only on one of these. The first that holds is named. Scripts and metrics read the keys. */
 const GROUNDS = { setting, migration, repeat } satisfies Record<string, GroundRule>;
 
+export const GROUND_NAMES = Object.keys(GROUNDS) as Ground['name'][];
+
 export interface Ground {
   name: keyof typeof GROUNDS;
   evidence: string;
@@ -18,7 +20,7 @@ export interface Ground {
 /** The grounds on which the Job could be skipped, as far as the Job alone shows. */
 export function groundsOfferedBy(plan: Plan, detectRepairs: boolean): Ground[] {
   if (runsEveryTime(plan) || plan.settings.run === 'never') return [];
-  return (Object.keys(GROUNDS) as Ground['name'][]).flatMap((name) => {
+  return GROUND_NAMES.flatMap((name) => {
     const evidence = GROUNDS[name].offeredBy(plan, detectRepairs);
     return evidence ? { name, evidence } : [];
   });

@@ -1,6 +1,6 @@
 /** Kubernetes objects as jobgate handles them: raw JSON, so that fields which the client does not know survive. */
 import type * as k8s from '@kubernetes/client-node';
-import { IGNORE_LABEL, LAST_APPLIED } from './names.js';
+import { IGNORE_LABEL, LAST_APPLIED, TRUE_VALUES } from './names.js';
 
 export type StringMap = Record<string, string>;
 export type JsonObject = Record<string, unknown>;
@@ -90,7 +90,8 @@ export function without(map: StringMap | undefined, keys: readonly string[]): St
   return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !omitted.has(key)));
 }
 
-export const isIgnored = (job: Job): boolean => job.metadata.labels?.[IGNORE_LABEL] === 'true';
+export const isIgnored = ({ metadata }: KubeObject): boolean =>
+  TRUE_VALUES.includes(metadata.labels?.[IGNORE_LABEL] ?? '');
 
 export const hasOwner = ({ metadata }: KubeObject): boolean => (metadata.ownerReferences ?? []).length > 0;
 

@@ -4,6 +4,8 @@ export const PREFIX = 'jobgate.dev/';
 
 export const MODE_LABEL = 'jobgate.dev/mode';
 export const IGNORE_LABEL = 'jobgate.dev/ignore';
+/** As YAML and Python write it. A label selector cannot ignore case, so the chart lists the same. */
+export const TRUE_VALUES: readonly string[] = ['true', 'True', 'TRUE'];
 export type Mode = 'enforce' | 'audit';
 
 export const HASH_LABEL = 'jobgate.dev/version-hash';

@@ -2,8 +2,7 @@
 import { DEPLOYERS } from '../deployers/deployers.js';
 import { isHook } from '../job/hooks.js';
 import type { Job, StoredJob } from '../job/job.js';
-import { show } from '../job/text.js';
-import { policiesFor, type JobPolicy } from './policy.js';
+import { describePolicies, policiesFor, policyId, type JobPolicy } from './policy.js';
 
 /** Counted from a creation time that is cut to the second, so at least 3 s. */
 const GRACE_MS = 4000;
@@ -16,8 +15,8 @@ export function latePolicyWarnings(job: Job, selected: readonly JobPolicy[]): st
   return selected
     .filter((policy) => isLate(job, policy))
     .map(
-      ({ metadata }) =>
-        `JobPolicy ${show(metadata.name ?? '')} is deployed with this Job but after it, so a change to it can come ` +
+      (policy) =>
+        `${describePolicies([policyId(policy)])} is deployed with this Job but after it, so a change to it can come ` +
         'too late. Make it an earlier hook or sync wave',
     );
 }

@@ -1,11 +1,12 @@
 import { inputSourcesOf, type InputSource } from '../job/inputs.js';
 import { isIgnored, type Job } from '../job/job.js';
 import { IGNORE_LABEL } from '../job/names.js';
-import { podWithoutIgnored, versionHash } from '../version/version-hash.js';
+import { coversInput, podWithoutIgnored } from '../version/ignored.js';
+import { versionHash } from '../version/version-hash.js';
 import { classify } from './classify.js';
 import type { ClusterDefaults } from './defaults.js';
 import { KINDS, type Origin } from './kinds.js';
-import type { JobPolicy } from './policy.js';
+import type { JobPolicy, PolicyId } from './policy.js';
 import { resolveSettings, type Resolution } from './settings.js';
 import { asSent, hasRoomForMarks, stampedOrigin } from './stamp.js';
 
@@ -52,22 +53,16 @@ export function whyLeftAlone(plan: Plan): string | undefined {
   return hasRoomForMarks(plan.sent) ? undefined : "too close to the limit on annotations to take jobgate's marks";
 }
 
-/** The names of the policies that gave a setting. */
-export function policiesBehind({ sources }: Plan): string[] {
+/** The policies that gave a setting. */
+export function policiesBehind({ sources }: Plan): PolicyId[] {
   return [...new Set(Object.values(sources).flatMap((source) => (source.from === 'policy' ? source.policy : [])))];
 }
 
 /** Whether a change of this input, or of this one key of it, leaves the Job as it was. */
-export function ignoresInput(
-  { settings }: Plan,
-  { kind, name }: { kind: string; name: string },
-  key?: string,
-): boolean {
+export function ignoresInput({ settings }: Plan, input: { kind: string; name: string }, key?: string): boolean {
   // Under these two, the Job's version is all that counts.
   if (settings.version !== undefined || settings.run === 'once-ever') return true;
-  return settings['ignore-inputs'].some(
-    (ignored) => ignored.kind === kind && ['', name, `${name}/${key}`].includes(ignored.name),
-  );
+  return settings['ignore-inputs'].some((item) => coversInput(item, input, key));
 }
 
 /** The ConfigMaps and Secrets whose content bears on whether a run still counts. */

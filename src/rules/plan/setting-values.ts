@@ -1,11 +1,11 @@
 /** The settings, and how each is written. */
+import { typeWord } from '../job/kubectl-types.js';
 import { isName, isNameAndKey } from '../prerequisites/kind.js';
 import { prerequisiteKind, PREREQUISITES } from '../prerequisites/kinds.js';
 import type { VersionSettings } from '../version/version-hash.js';
 
 export const BINDABLE_KINDS = {
   pvc: 'PersistentVolumeClaim',
-  persistentvolumeclaim: 'PersistentVolumeClaim',
   configmap: 'ConfigMap',
   secret: 'Secret',
   service: 'Service',
@@ -21,13 +21,9 @@ export type Binding = Reference<(typeof BINDABLE_KINDS)[keyof typeof BINDABLE_KI
 /** `kind` is a word of `wait-for`, or `PLURAL.GROUP`. `name` is the rest as it is written, with any key, version or condition. */
 export type Prerequisite = Reference<string>;
 
-/** `name` is `NAME` or `NAME/KEY`, and empty for the ServiceAccount. */
-export type IgnoredInput = Reference<'Secret' | 'ConfigMap' | 'ServiceAccount'>;
-
 export interface Settings extends VersionSettings {
   run: 'once' | 'on-change' | 'on-deploy' | 'once-ever' | 'always' | 'never';
   'on-duplicate': 'reject' | 'skip';
-  'ignore-inputs': IgnoredInput[];
   'bound-to': Binding[];
   rerun: string | undefined;
   'wait-for': Prerequisite[];
@@ -45,6 +41,7 @@ interface Syntax<T> {
   /** The field of a JobPolicy's `spec.settings`. */
   field: string;
   expected: string;
+  isList?: boolean;
   parse(text: string): T | undefined;
 }
 
@@ -62,22 +59,35 @@ function oneOf<T extends string>(field: string, ...values: T[]): Syntax<T> {
   return { field, expected: `one of ${values.join(', ')}`, parse: (text) => values.find((v) => v === text.trim()) };
 }
 
-/** A comma-separated list of `<kind>/<name>`. Without `kinds`, `isValid` judges the kind too. */
+/** What a template leaves where a value is missing, or was never filled in. It would be the same for every version. */
+const PLACEHOLDER = /<no value>|<nil>|\{\{|\$\{/;
+const filled = (text: string | undefined): string | undefined => (PLACEHOLDER.test(text ?? '') ? undefined : text);
+
+const itemsOf = (text: string): string[] =>
+  [...new Set(text.split(/[,\n]/).map((item) => item.trim()))].filter((item) => item !== '');
+
+/** A comma-separated list of `<type>/<name>`. Without `kinds`, `isValid` judges the type too. */
 function references<Kind extends string>(
   kinds: Record<string, Kind> | undefined,
   isValid: (reference: Reference<Kind>) => boolean,
-): (text: string) => Reference<Kind>[] | undefined {
-  return (text) => {
-    const items = [...new Set(text.split(/[,\n]/).map((item) => item.trim()))].filter((item) => item !== '');
-    const parsed = items.flatMap((item) => {
-      const [, prefix = '', name = ''] = /^([a-z0-9.-]+)(?:\/(.+))?$/.exec(item) ?? [];
-      const reference =
-        !kinds || Object.hasOwn(kinds, prefix) ? { kind: kinds?.[prefix] ?? (prefix as Kind), name } : undefined;
-      return reference && isValid(reference) ? [reference] : [];
-    });
-    return parsed.length === items.length && items.length <= MAX_LIST_LENGTH ? parsed : undefined;
-  };
+): Pick<Syntax<Reference<Kind>[]>, 'parse' | 'isList'> {
+  function parseItem(item: string): Reference<Kind>[] {
+    const [, type = '', name = ''] = /^([A-Za-z0-9.-]+)(?:\/(.+))?$/.exec(item) ?? [];
+    const word = typeWord(type);
+    if (kinds && !Object.hasOwn(kinds, word)) return [];
+    return [{ kind: kinds?.[word] ?? (word as Kind), name }].filter(isValid);
+  }
+  function parse(text: string): Reference<Kind>[] | undefined {
+    const items = itemsOf(text);
+    const parsed = items.length <= MAX_LIST_LENGTH ? items.flatMap(parseItem) : [];
+    if (parsed.length < items.length) return undefined;
+    return [...new Map(parsed.map((one) => [`${one.kind}/${one.name}`, one])).values()];
+  }
+  return { parse, isList: true };
 }
+
+/** A pattern is valid where a name would be. */
+const unstarred = (text: string): string => text.replaceAll('*', 'x');
 
 const isPrerequisite = ({ kind, name }: Prerequisite): boolean =>
   `${kind}/${name}`.length <= MAX_REFERENCE_LENGTH && Boolean(prerequisiteKind(kind)?.accepts(name));
@@ -106,27 +116,27 @@ export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
   // An empty text is nearly always a template value that was not set, and would pin the Job for ever.
   version: {
     field: 'version',
-    expected: 'a text that is not empty, such as "1.4.2"',
-    parse: (text) => (isBlank(text) ? undefined : text),
+    expected: 'a text that is not empty and that the template has filled in, such as "1.4.2"',
+    parse: (text) => (isBlank(text) ? undefined : filled(text)),
   },
   series: {
     field: 'series',
-    expected: `a text of 1 to ${MAX_TEXT_LENGTH} characters, such as "db-migrate"`,
-    parse: shortText,
+    expected: `a text of 1 to ${MAX_TEXT_LENGTH} characters that the template has filled in, such as "db-migrate"`,
+    parse: (text) => filled(shortText(text)),
   },
   'ignore-fields': {
     field: 'ignoreFields',
     expected: `up to ${MAX_LIST_LENGTH} of label/KEY, annotation/KEY and env/NAME, such as "annotation/rollme, env/BUILD_ID"`,
-    parse: references({ label: 'label', annotation: 'annotation', env: 'env' }, ({ name }) =>
-      /^[\w./-]{1,317}$/.test(name),
+    ...references(
+      { label: 'label', labels: 'label', annotation: 'annotation', annotations: 'annotation', env: 'env' },
+      ({ name }) => /^[\w./*-]{1,317}$/.test(name),
     ),
   },
   'ignore-inputs': {
     field: 'ignoreInputs',
     expected: `up to ${MAX_LIST_LENGTH} of secret/NAME, configmap/NAME, either with /KEY, and serviceaccount, such as "secret/app/session-key"`,
-    parse: references(
-      { secret: 'Secret', configmap: 'ConfigMap', serviceaccount: 'ServiceAccount' },
-      ({ kind, name }) => (kind === 'ServiceAccount' ? name === '' : isNameAndKey(name)),
+    ...references({ secret: 'Secret', configmap: 'ConfigMap', serviceaccount: 'ServiceAccount' }, ({ kind, name }) =>
+      kind === 'ServiceAccount' ? name === '' : isNameAndKey(unstarred(name)),
     ),
   },
   rerun: {
@@ -137,12 +147,12 @@ export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
   'bound-to': {
     field: 'boundTo',
     expected: `up to ${MAX_LIST_LENGTH} of KIND/NAME, where KIND is pvc, configmap, secret, service, statefulset or deployment, such as "pvc/data-db-0"`,
-    parse: references(BINDABLE_KINDS, ({ name }) => isName(name)),
+    ...references(BINDABLE_KINDS, ({ name }) => isName(name)),
   },
   'wait-for': {
     field: 'waitFor',
     expected: `up to ${MAX_LIST_LENGTH} of KIND/NAME, where KIND is ${Object.keys(PREREQUISITES).join(', ')} or PLURAL.GROUP, such as "statefulset/db, job/migrate@1.4.2, secret/db/password"`,
-    parse: references(undefined, isPrerequisite),
+    ...references(undefined, isPrerequisite),
   },
   'wait-timeout': { field: 'waitTimeout', ...DURATION },
   'start-timeout': { field: 'startTimeout', ...DURATION },
@@ -152,11 +162,19 @@ export const SYNTAX: { [Key in SettingKey]: Syntax<Settings[Key]> } = {
   replace: {
     field: 'replace',
     expected: 'one of true, false',
-    parse: (text) => (['true', 'false'].includes(text.trim()) ? text.trim() === 'true' : undefined),
+    parse: (text) => (/^(true|false)$/i.test(text.trim()) ? text.trim().toLowerCase() === 'true' : undefined),
   },
 };
 
 export const SETTING_KEYS = Object.keys(SYNTAX) as SettingKey[];
+
+export const isSettingKey = (key: string): key is SettingKey => Object.hasOwn(SYNTAX, key);
+
+/** Of a value that does not parse: the first bad item of a list, or else all of it. */
+export function invalidPartOf(key: SettingKey, text: string): string {
+  const items = SYNTAX[key].isList ? itemsOf(text).slice(0, MAX_LIST_LENGTH + 1) : [];
+  return items.find((item) => SYNTAX[key].parse(item) === undefined) ?? text;
+}
 
 /** A setting's value, as an annotation would hold it. */
 export function formatSetting(value: Settings[SettingKey]): string {

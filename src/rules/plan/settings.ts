@@ -1,24 +1,18 @@
 import { deployerOf } from '../deployers/deployers.js';
 import { helmEventsOf, isProtectedHook } from '../job/hooks.js';
-import { podLabelsOf, type Job } from '../job/job.js';
-import {
-  IGNORE_LABEL,
-  MAX_ANNOTATION_BYTES,
-  PREFIX,
-  RENDERED_RUN_ANNOTATION,
-  REQUEST_ANNOTATION,
-  WAIT_FOR_ANNOTATION,
-  WAIT_LABEL,
-  WOULD_REPLACE_ANNOTATION,
-} from '../job/names.js';
-import { nearest, quote, show } from '../job/text.js';
+import type { Job } from '../job/job.js';
+import { MAX_ANNOTATION_BYTES, PREFIX } from '../job/names.js';
+import { quote } from '../job/text.js';
 import { withDefaults, type ClusterDefaults, type Sign } from './defaults.js';
 import { KINDS, type Origin } from './kinds.js';
 import { latePolicyWarnings } from './late-policy.js';
 import { mayOptIn } from './managed.js';
-import { patternsOf, policiesFor, type JobPolicy } from './policy.js';
+import { misspellingsIn } from './misspellings.js';
+import { describePolicies, patternsOf, policiesFor, policyId, type JobPolicy, type PolicyId } from './policy.js';
 import { renderedRunOf } from './rendered.js';
 import {
+  invalidPartOf,
+  isSettingKey,
   partsOfName,
   SETTING_KEYS,
   SYNTAX,
@@ -27,7 +21,7 @@ import {
   type Settings,
 } from './setting-values.js';
 
-export type Source = { from: 'annotation' | 'revision' } | { from: 'policy'; policy: string };
+export type Source = { from: 'annotation' | 'revision' } | { from: 'policy'; policy: PolicyId };
 
 export interface Resolution {
   settings: Settings;
@@ -37,6 +31,8 @@ export interface Resolution {
   errors: string[];
   /** The evidence for a `run` that is not the default of the Job's kind, and that nobody set. */
   signs: Sign[];
+  /** The warnings that are about how something is written. */
+  mistakes: string[];
   warnings: string[];
 }
 
@@ -46,48 +42,23 @@ interface Written {
   source: Source;
 }
 
-const NOT_SETTINGS = [WOULD_REPLACE_ANNOTATION, RENDERED_RUN_ANNOTATION, REQUEST_ANNOTATION];
-
 /** What these do to a Job, its program would take for drift. */
 const DRIFTING = ['ttl', 'argo-hook', 'replace'] as const;
 
 const MOVING_TAG_REMEDY = 'Pin a tag or digest, or set jobgate.dev/version or jobgate.dev/run';
 
-/** Finding the nearest setting is slow, and nobody reads more. */
-const MAX_SUGGESTIONS = 20;
+/** These are compared as they are written, and a template easily leaves a space or a line break at an end. */
+const EXACT: readonly SettingKey[] = ['version', 'series', 'rerun'];
 
-const isSettingKey = (key: string): key is SettingKey => Object.hasOwn(SYNTAX, key);
-
-/** How a Job's pods ask to wait. The API server gives a Job without labels those of its pod template. */
-const isForPods = (job: Job, name: string): boolean =>
-  podLabelsOf(job)[WAIT_LABEL] === 'true' && (name === WAIT_LABEL || name === WAIT_FOR_ANNOTATION);
-
-function fromAnnotations(job: Job, warnings: string[]): Written[] {
-  const written: Written[] = [];
-  const { annotations = {}, labels = {} } = job.metadata;
-  for (const name of Object.keys(annotations)) {
-    if (!name.startsWith(PREFIX) || NOT_SETTINGS.includes(name)) continue;
-    const key = name.slice(PREFIX.length);
-    if (isSettingKey(key)) written.push({ key, text: annotations[name] ?? '', source: { from: 'annotation' } });
-    else if (name === IGNORE_LABEL) warnings.push(`${name} has no effect as an annotation. Make it a label`);
-    else if (warnings.length < MAX_SUGGESTIONS)
-      warnings.push(`unknown annotation ${show(name)}. Did you mean ${PREFIX}${nearest(key, SETTING_KEYS)}?`);
-  }
-  for (const name of Object.keys(labels)) {
-    if (!name.startsWith(PREFIX) || name === IGNORE_LABEL || isForPods(job, name)) continue;
-    const key = name.slice(PREFIX.length);
-    if (isSettingKey(key)) warnings.push(`${name} has no effect as a label. Make it an annotation`);
-    else warnings.push(`unknown label ${show(name)}. Did you mean ${IGNORE_LABEL}?`);
-  }
-  for (const name of Object.keys(job.spec.template.metadata?.annotations ?? {})) {
-    if (name.startsWith(PREFIX) && !isForPods(job, name))
-      warnings.push(`${show(name)} has no effect on the pod template. Put it on the Job`);
-  }
-  return written;
+function fromAnnotations({ metadata: { annotations = {} } }: Job): Written[] {
+  return Object.keys(annotations).flatMap((name) => {
+    const key = name.startsWith(PREFIX) ? name.slice(PREFIX.length) : '';
+    return isSettingKey(key) ? { key, text: annotations[name] ?? '', source: { from: 'annotation' } } : [];
+  });
 }
 
 function fromPolicy(job: Job, policy: JobPolicy): Written[] {
-  const source: Source = { from: 'policy', policy: policy.metadata.name ?? '' };
+  const source: Source = { from: 'policy', policy: policyId(policy) };
   return SETTING_KEYS.flatMap((key) => {
     const value = policy.spec?.settings?.[SYNTAX[key].field];
     if (value === undefined || value === null || (key === 'run' && isProtectedHook(job))) return [];
@@ -98,23 +69,30 @@ function fromPolicy(job: Job, policy: JobPolicy): Written[] {
 const isTooLong = ({ text, source }: Written): boolean =>
   source.from === 'annotation' && text.length > MAX_ANNOTATION_BYTES;
 
+const placeOf = ({ key, source }: Written): string =>
+  source.from === 'policy' ? `${SYNTAX[key].field} of ${describePolicies([source.policy])}` : PREFIX + key;
+
 function invalid(written: Written): string {
-  const { key, text, source } = written;
+  const { key, text } = written;
   if (isTooLong(written)) return `${PREFIX}${key} is longer than ${MAX_ANNOTATION_BYTES} characters. Shorten it`;
-  const where = source.from === 'policy' ? `${SYNTAX[key].field} of JobPolicy ${show(source.policy)}` : PREFIX + key;
-  return `${where}: ${quote(text)} is not valid. Use ${SYNTAX[key].expected}`;
+  return `${placeOf(written)}: ${quote(invalidPartOf(key, text))} is not valid. Use ${SYNTAX[key].expected}`;
 }
+
+const padded = (written: Written): string =>
+  `${placeOf(written)}: ${quote(written.text)} counts as another value than ${quote(written.text.trim())}. ` +
+  'Remove the white space around it';
 
 type Chosen = Omit<Resolution, 'settings' | 'signs'> & { set: Partial<Settings> };
 
 /** The first valid value of each setting. */
-function choose(written: Written[], warnings: string[]): Chosen {
-  const chosen: Chosen = { set: {}, sources: {}, errors: [], warnings };
+function choose(written: Written[], mistakes: string[], warnings: string[]): Chosen {
+  const chosen: Chosen = { set: {}, sources: {}, errors: [], mistakes, warnings };
   for (const each of written) {
     if (chosen.sources[each.key]) continue;
     const value = isTooLong(each) ? undefined : SYNTAX[each.key].parse(each.text);
     if (value === undefined) chosen.errors.push(invalid(each));
     else [(chosen.set as Record<string, unknown>)[each.key], chosen.sources[each.key]] = [value, each.source];
+    if (value !== undefined && EXACT.includes(each.key) && each.text !== each.text.trim()) mistakes.push(padded(each));
   }
   return chosen;
 }
@@ -150,27 +128,32 @@ function renderedDefault(job: Job, origin: Origin): Settings['run'] | undefined 
   return (wasOrdinary || runsMore) && !isProtectedHook(job) ? run : undefined;
 }
 
-/** A Job's annotation beats a JobPolicy, which beats the table. Each setting is resolved on its own. */
+/** A Job's annotation beats a policy, which beats the table. Each setting is resolved on its own. */
 export function resolveSettings(
   job: Job,
   origin: Origin,
   policies: readonly JobPolicy[],
   cluster: ClusterDefaults = { detectRepairs: true },
 ): Resolution {
-  const warnings: string[] = [];
-  const annotated = fromAnnotations(job, warnings).filter(({ key }) => key !== 'run' || !renderedRunOf(job));
+  const annotated = fromAnnotations(job).filter(({ key }) => key !== 'run' || !renderedRunOf(job));
   const gated = origin.kind !== 'managed' || mayOptIn(job);
   const selected = gated ? policiesFor(job, policies) : [];
   // Only a setting that is meant for this very Job opts another program's Job in.
   const optsIn = gated && (annotated.length > 0 || selected.some((policy) => patternsOf(policy).length > 0));
   if (origin.kind === 'managed' && !optsIn) {
     const ignored = annotated.length > 0 ? ['its settings have no effect on a Job that another controller runs'] : [];
-    return { ...withDefaults(job, origin, { run: 'always' }, cluster), sources: {}, errors: [], warnings: ignored };
+    return {
+      ...withDefaults(job, origin, { run: 'always' }, cluster),
+      sources: {},
+      errors: [],
+      mistakes: [],
+      warnings: ignored,
+    };
   }
 
-  warnings.push(...latePolicyWarnings(job, selected));
-  const chosen = choose([...annotated, ...selected.flatMap((policy) => fromPolicy(job, policy))], warnings);
-  const { set, sources, errors } = chosen;
+  const written = [...annotated, ...selected.flatMap((policy) => fromPolicy(job, policy))];
+  const chosen = choose(written, misspellingsIn(job), latePolicyWarnings(job, selected));
+  const { set, sources, errors, mistakes, warnings } = chosen;
   if (origin.kind === 'managed') dropDrifting(chosen);
   // With `version` the series is part of the hash, which must not depend on what a cluster holds.
   if (origin.stem && !sources.series && !sources.version)
@@ -185,5 +168,5 @@ export function resolveSettings(
   );
   const moving = signs[0]?.name === 'moving-tag' && signs[0];
   if (moving) warnings.push(`${moving.evidence}, so this Job runs on every deploy. ${MOVING_TAG_REMEDY}`);
-  return { settings, sources, errors, signs, warnings };
+  return { settings, sources, errors, signs, mistakes, warnings: [...mistakes, ...warnings] };
 }

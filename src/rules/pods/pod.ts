@@ -1,9 +1,16 @@
 /** Reading a pod that asks to wait. */
 import { imagesOf } from '../job/image.js';
-import { controllerOf, type KubeObject, type PodSpec, type StoredMetadata, type StringMap } from '../job/job.js';
-import { IGNORE_LABEL, POD_GATE, WAIT_FOR_ANNOTATION, WAIT_LABEL } from '../job/names.js';
+import {
+  controllerOf,
+  isIgnored,
+  type KubeObject,
+  type PodSpec,
+  type StoredMetadata,
+  type StringMap,
+} from '../job/job.js';
+import { POD_GATE, WAIT_FOR_ANNOTATION, WAIT_LABEL } from '../job/names.js';
 import { quote } from '../job/text.js';
-import { objectOf, SYNTAX, type Prerequisite } from '../plan/setting-values.js';
+import { invalidPartOf, objectOf, SYNTAX, type Prerequisite } from '../plan/setting-values.js';
 
 export interface Pod extends KubeObject {
   spec?: PodSpec;
@@ -43,7 +50,7 @@ function withoutSelf(pod: Pod, asked: Prerequisite[]): PodWaits {
 
 export function podWaitsIn(pod: Pod): PodWaits {
   const { labels, annotations } = pod.metadata;
-  if (labels?.[WAIT_LABEL] !== 'true' || labels[IGNORE_LABEL] === 'true') return { prerequisites: [] };
+  if (labels?.[WAIT_LABEL] !== 'true' || isIgnored(pod)) return { prerequisites: [] };
   const text = annotations?.[WAIT_FOR_ANNOTATION];
   if (text === undefined) {
     const problem = `the label ${WAIT_LABEL} has no effect without the annotation ${WAIT_FOR_ANNOTATION}. Put both on the pod template`;
@@ -51,7 +58,7 @@ export function podWaitsIn(pod: Pod): PodWaits {
   }
   const prerequisites = SYNTAX['wait-for'].parse(text);
   if (prerequisites) return withoutSelf(pod, prerequisites);
-  const problem = `${WAIT_FOR_ANNOTATION}: ${quote(text)} is not valid. Use ${SYNTAX['wait-for'].expected}`;
+  const problem = `${WAIT_FOR_ANNOTATION}: ${quote(invalidPartOf('wait-for', text))} is not valid. Use ${SYNTAX['wait-for'].expected}`;
   return { prerequisites: [], problem, isInvalid: true };
 }
 

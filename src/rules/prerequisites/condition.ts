@@ -1,6 +1,6 @@
 import type { KubeObject } from '../job/job.js';
 import { crdFault, CRDS, type Crd } from './crd.js';
-import { inObject, isName, isObserved, notReady, type PrerequisiteKind } from './kind.js';
+import { inObject, isName, isObserved, notReady, type PrerequisiteKind, type Reads, type Trigger } from './kind.js';
 
 type Conditioned = KubeObject & {
   status?: {
@@ -22,12 +22,29 @@ function whyNotTrue(object: Conditioned, wanted = 'Ready'): string | undefined {
     : 'its status is of an older generation';
 }
 
+/** As kubectl does, takes a kind or a short name for the plural, and a version before the group. */
+async function crdNameFor(type: string, reads: Reads): Promise<{ name?: string; triggers: Trigger[] }> {
+  const { waitForResources } = reads.config;
+  if (waitForResources.includes(type)) return { name: type, triggers: [] };
+  const [, word = '', group] = /^([^.]+)\.(?:v\d+(?:(?:alpha|beta)\d+)?\.)?(.+)$/.exec(type) ?? [];
+  const triggers = waitForResources
+    .filter((name) => name.slice(name.indexOf('.') + 1) === group)
+    .map((name) => ({ resource: CRDS, name }));
+  for (const definition of triggers) {
+    const { kind = '', plural, singular, shortNames = [] } = (await reads.get<Crd>(definition))?.spec.names ?? {};
+    if ([kind.toLowerCase(), plural, singular, ...shortNames].includes(word))
+      return { name: definition.name, triggers };
+  }
+  return { triggers };
+}
+
 /** A custom resource in the waiter's namespace. */
 export const customResource: PrerequisiteKind = {
   accepts: (text) => isName(text.replace(/=[A-Za-z][\w./-]*$/, '')),
   async check(awaited, reads) {
-    if (!reads.config.waitForResources.includes(awaited.kind)) return { state: 'KindForbidden', triggers: [] };
-    const definition = { resource: CRDS, name: awaited.kind };
+    const { name, triggers } = await crdNameFor(awaited.kind, reads);
+    if (!name) return { state: 'KindForbidden', triggers };
+    const definition = { resource: CRDS, name };
     const crd = await reads.get<Crd>(definition);
     const version =
       crd?.spec.versions.find(({ served, storage }) => served && storage) ??

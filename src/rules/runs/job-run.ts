@@ -21,6 +21,15 @@ export interface Duplicates {
   stopped: number;
   /** Ran in audit mode, and would have been stopped. */
   audited: number;
+  /** Of `stopped`, and of `audited`, the rejections. */
+  rejected?: number;
+  wouldReject?: number;
+  /** Ran in audit mode as an Argo CD hook, and would have been skipped with `run: on-change`. */
+  couldSkip?: number;
+  /** For each one that was stopped, how long the run had taken that it matched. */
+  secondsSaved?: number;
+  /** Of the last one. */
+  ground?: string;
   lastAt?: string;
   lastStoppedAt?: string;
   /** How many came in the hour that began at `burstSince`. */
@@ -28,6 +37,11 @@ export interface Duplicates {
   burstSince?: string;
   /** The UID of the Job that was counted last, so that a retry does not count it again. */
   lastJob?: string;
+}
+
+export interface RunCounts {
+  ran: number;
+  failed: number;
 }
 
 /** Documented field by field in the CRD. It is all in `spec`, because backup tools leave `status` out. */
@@ -57,6 +71,8 @@ export interface RunSpec extends StoredOrigin {
   reason: string;
   failure?: Failure;
   earlierAttempts?: Attempt[];
+  /** Counts every earlier attempt, where `earlierAttempts` keeps only the last few. */
+  earlier?: RunCounts;
   rerunTokens?: string[];
   release?: string;
   recordedBy?: string;

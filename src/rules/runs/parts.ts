@@ -28,7 +28,7 @@ function containerParts({ name, env = [], ...fields }: Container): Part[] {
 
 function partsOf({ sent, settings }: Plan): Part[] {
   if (settings.version !== undefined) return [{ name: VERSION_PART, value: settings.version }];
-  const work = workOf(sent, settings['ignore-fields']);
+  const work = workOf(sent, settings);
   const { containers = [], initContainers = [], ...pod } = work.pod;
   const pairs = (what: string, map: unknown[], sensitive: boolean): Part[] =>
     (map as string[][]).map(([key = '', value]) => ({ name: `pod ${what} ${show(key)}`, value, sensitive }));

@@ -2,7 +2,7 @@
 import { argoPhasesOf } from '../job/hooks.js';
 import { imagesOf } from '../job/image.js';
 import { timestamp, type Job } from '../job/job.js';
-import { HASH_LABEL, SERIES_LABEL } from '../job/names.js';
+import { HASH_LABEL, SERIES_LABEL, type Mode } from '../job/names.js';
 import { doesWork, finishedAtOf, outcomeOf } from '../job/state.js';
 import { clip } from '../job/text.js';
 import { storedOrigin } from '../plan/kinds.js';
@@ -21,11 +21,13 @@ import {
   seriesId,
   versionLabel,
   versionsOf,
+  type Duplicates,
   type JobRun,
   type RunSpec,
 } from './job-run.js';
 import { filledContext } from './provisional.js';
 import { withTokensOf } from './tokens.js';
+import { durationSecondsOf, runCountsOf, totalsOf } from './totals.js';
 
 export type RunStart = Pick<RunSpec, 'startedAt' | 'cause' | 'reason' | 'context' | 'parts' | 'release'>;
 
@@ -42,6 +44,11 @@ const nextSequence = (series: readonly JobRun[]): number => Math.max(0, ...serie
 const withVersionsOf = (plan: Plan, run?: JobRun): string[] =>
   [...new Set([...(run?.spec.versions ?? []), ...versionsOf(plan)])].slice(-MAX_VERSIONS);
 
+function policiesOf(plan: Plan): string[] | undefined {
+  const policies = policiesBehind(plan);
+  return policies.length > 0 ? policies : undefined;
+}
+
 /** What a new run keeps of the last of the same version. A claim that is taken up again is no new attempt. */
 function carriedOver(plan: Plan, earlier: JobRun | undefined): Partial<RunSpec> {
   const isResumed = earlier?.spec.job.uid === plan.sent.metadata.uid && earlier?.spec.outcome === 'Running';
@@ -51,6 +58,7 @@ function carriedOver(plan: Plan, earlier: JobRun | undefined): Partial<RunSpec> 
     earlierAttempts: attempts
       ?.slice(1 - MAX_ATTEMPTS)
       .map((one) => (one.outcome === 'Running' ? { ...one, outcome: 'Abandoned' } : one)),
+    earlier: earlier && (isResumed ? earlier.spec.earlier : runCountsOf(earlier)),
     rerunTokens: withTokensOf(plan, earlier?.spec.rerunTokens),
     versions: withVersionsOf(plan, earlier),
   };
@@ -60,7 +68,6 @@ function carriedOver(plan: Plan, earlier: JobRun | undefined): Partial<RunSpec> 
 export function started(plan: Plan, namespace: string, start: RunStart, series: readonly JobRun[]): JobRun {
   const name = runName(plan.series, plan.hash);
   const earlier = series.find((run) => run.metadata.name === name);
-  const policies = policiesBehind(plan);
   return {
     apiVersion: 'jobgate.dev/v1',
     kind: 'JobRun',
@@ -87,8 +94,8 @@ export function started(plan: Plan, namespace: string, start: RunStart, series: 
       completions: plan.sent.spec.completions,
       forgetWith: forgetWithOf(plan),
       images: imagesOf(plan.sent.spec.template).slice(0, MAX_VERSIONS),
-      policies: policies.length > 0 ? policies : undefined,
-      duplicates: earlier?.spec.duplicates ?? { stopped: 0, audited: 0 },
+      policies: policiesOf(plan),
+      duplicates: earlier ? duplicatesOf(earlier) : { stopped: 0, audited: 0 },
     },
   };
 }
@@ -147,21 +154,46 @@ export function recordedByPerson(
     outcome: 'Complete',
     forgetWith,
     earlierAttempts: (same ?? run).spec.earlierAttempts,
+    earlier: (same ?? run).spec.earlier,
   });
 }
 
-/** One more duplicate was stopped, or would have been. */
-export function counted(run: JobRun, counter: 'stopped' | 'audited', nowMs: number, uid?: string): JobRun {
-  const old = run.spec.duplicates;
+/** The counters, with what an older JobRun only implies written out before the run that it rests on is replaced. */
+function duplicatesOf(run: JobRun): Duplicates {
+  const { rejected, wouldReject, secondsSaved } = totalsOf(run);
+  return { ...run.spec.duplicates, rejected, wouldReject, secondsSaved };
+}
+
+export interface Sighting {
+  outcome: 'skip' | 'reject';
+  ground?: { name: string };
+}
+
+/** One more duplicate was stopped or, in audit mode, would have been. */
+export function counted(run: JobRun, { outcome, ground }: Sighting, mode: Mode, nowMs: number, uid?: string): JobRun {
+  const old = duplicatesOf(run);
   if (uid !== undefined && old.lastJob === uid) return run;
   const lastAt = timestamp(nowMs);
   const sameHour = old.burstSince !== undefined && nowMs - Date.parse(old.burstSince) < HOUR_MS;
   const burst = sameHour ? { burst: (old.burst ?? 0) + 1 } : { burst: 1, burstSince: lastAt };
-  const lastStoppedAt = counter === 'stopped' ? lastAt : old.lastStoppedAt;
-  const duplicates = { ...old, [counter]: old[counter] + 1, lastAt, lastStoppedAt, lastJob: uid, ...burst };
+  const [totals, rejections] = [totalsOf(run), Number(outcome === 'reject')];
+  const counts =
+    mode === 'audit'
+      ? { audited: old.audited + 1, wouldReject: totals.wouldReject + rejections }
+      : {
+          stopped: old.stopped + 1,
+          rejected: totals.rejected + rejections,
+          secondsSaved: totals.secondsSaved + durationSecondsOf(run),
+          lastStoppedAt: lastAt,
+        };
+  const duplicates = { ...old, ...counts, ground: ground?.name, lastAt, lastJob: uid, ...burst };
   // A duplicate that is stopped shows that this run is wanted again.
-  return withSpec(run, { duplicates, ...(counter === 'stopped' && { replacedAt: undefined }) });
+  return withSpec(run, { duplicates, ...(mode !== 'audit' && { replacedAt: undefined }) });
 }
+
+/** One more Job ran in audit mode that a suggested setting would have skipped. */
+export const countedAsSkippable = (run: JobRun): JobRun =>
+  withSpec(run, { duplicates: { ...run.spec.duplicates, couldSkip: totalsOf(run).couldSkip + 1 } });
 
 /** After a duplicate has found the context to hold, what shows its installation today takes over. */
 function renewed(then: RunContext | undefined, now: RunContext | undefined): RunContext | undefined {
@@ -177,6 +209,7 @@ export function skippedFor(run: JobRun, plan: Plan, context: RunContext | undefi
   return withSpec(run, {
     context: renewed(run.spec.context, context),
     versions: withVersionsOf(plan, run),
+    policies: policiesOf(plan),
     forgetWith: forgetWithOf(plan),
     keptFor: undefined,
   });
@@ -230,3 +263,10 @@ export function witnessed(run: JobRun, present: readonly Witness[]): JobRun | un
 /** A run that a person recorded, as it is to be judged. This is never stored. */
 export const withGapsFilled = (run: JobRun, now: RunContext): JobRun =>
   run.spec.context?.provisional ? withSpec(run, { context: filledContext(run.spec, now) }) : run;
+
+/** A duplicate that ran in audit mode, as it would be on record had it been skipped. This is never stored. */
+export function asIfEnforced(run: JobRun): JobRun {
+  const { cause, context } = run.spec;
+  if (cause !== 'Duplicate' || !context?.release) return run;
+  return withSpec(run, { context: { ...context, release: { ...context.release, skipped: true } } });
+}

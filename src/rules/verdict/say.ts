@@ -7,6 +7,7 @@ import { listOf, show } from '../job/text.js';
 import { NO_MIGRATION } from '../plan/defaults.js';
 import { KINDS } from '../plan/kinds.js';
 import { policiesBehind, type Plan } from '../plan/plan.js';
+import { describePolicies } from '../plan/policy.js';
 import { renderedRunOf } from '../plan/rendered.js';
 import { partsOfName } from '../plan/setting-values.js';
 import type { UnreadyState } from '../prerequisites/kind.js';
@@ -209,7 +210,7 @@ export function say(verdict: Verdict, plan: Plan, mood: Mood = 'did'): string {
     'because' in verdict ? LET_GO[verdict.because] : OPENINGS[verdict.outcome][mood] + evidenceOf(verdict, plan, mood);
   // A bad value names its own source, and a hold is no verdict of a policy's yet.
   const policies = verdict.outcome === 'refuse' || verdict.outcome === 'hold' ? [] : policiesBehind(plan);
-  const source = policies.length > 0 ? ` (JobPolicy ${policies.join(', ')})` : '';
+  const source = policies.length > 0 ? ` (${describePolicies(policies)})` : '';
   const ground = verdict.outcome === 'skip' && verdict.ground ? `; ground: ${describeGround(verdict.ground)}` : '';
   // What the sender can do with no further right comes first, and the command last, so that it can be copied whole.
   const own = verdict.outcome === 'reject' ? `. ${SENDERS_REMEDY}` : '';

@@ -7,7 +7,7 @@ const KINDS = {
   'apps/v1': 'Deployment StatefulSet DaemonSet',
   'coordination.k8s.io/v1': 'Lease',
   'policy/v1': 'PodDisruptionBudget',
-  'jobgate.dev/v1': 'JobRun JobPolicy',
+  'jobgate.dev/v1': 'JobRun JobPolicy ClusterJobPolicy',
   'argoproj.io/v1alpha1': 'Application AppProject',
   'apiextensions.k8s.io/v1': 'CustomResourceDefinition',
   'rbac.authorization.k8s.io/v1': 'Role RoleBinding ClusterRole ClusterRoleBinding',
@@ -16,7 +16,7 @@ const KINDS = {
 };
 
 const CLUSTER_SCOPED =
-  /^(Namespace|CustomResourceDefinition|PriorityClass|ClusterRole.*|.*WebhookConfiguration|.*AdmissionPolicy.*|.*SubjectAccessReview)$/;
+  /^(Namespace|CustomResourceDefinition|PriorityClass|ClusterRole.*|ClusterJobPolicy|.*WebhookConfiguration|.*AdmissionPolicy.*|.*SubjectAccessReview)$/;
 
 export function apiVersionOf(kind: string) {
   const entry = Object.entries(KINDS).find(([, kinds]) => kinds.split(' ').includes(kind));

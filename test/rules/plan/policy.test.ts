@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { latePolicyGraceMs, latePolicyWarnings } from '../../../src/rules/plan/late-policy.js';
-import { matchesPattern } from '../../../src/rules/plan/pattern.js';
+import { matchesPattern } from '../../../src/rules/job/pattern.js';
 import { policiesFor } from '../../../src/rules/plan/policy.js';
 
 const job = (metadata = {}, podLabels = {}) => ({

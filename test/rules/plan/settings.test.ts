@@ -46,13 +46,14 @@ describe('values', () => {
   });
 
   const duration = 'a duration above zero in h, m and s, such as "90s", "5m" or "1h30m"';
-  const prerequisites = 'up to 32 of KIND/NAME, where KIND is crd, job, deployment, statefulset, daemonset, service, secret, configmap, pvc or PLURAL.GROUP, such as "statefulset/db, job/migrate@1.4.2, secret/db/password"';
+  const prerequisites =
+    'up to 32 of KIND/NAME, where KIND is crd, job, deployment, statefulset, daemonset, service, secret, configmap, pvc or PLURAL.GROUP, such as "statefulset/db, job/migrate@1.4.2, secret/db/password"';
 
   test.for([
     ['run', 'twice', 'one of once, on-change, on-deploy, once-ever, always, never'],
     ['on-duplicate', '', 'one of reject, skip'],
-    ['version', ' ', 'a text that is not empty, such as "1.4.2"'],
-    ['series', '', 'a text of 1 to 253 characters, such as "db-migrate"'],
+    ['version', ' ', 'a text that is not empty and that the template has filled in, such as "1.4.2"'],
+    ['series', '', 'a text of 1 to 253 characters that the template has filled in, such as "db-migrate"'],
     [
       'ignore-fields',
       'rollme',
@@ -65,7 +66,7 @@ describe('values', () => {
     ],
     ['wait-for', 'crd/widgets', prerequisites],
     ['wait-for', 'job/a job/b', prerequisites],
-    ['wait-for', 'job/a, job/../b', prerequisites],
+    ['wait-for', 'job/../b', prerequisites],
     ['wait-timeout', '300', duration],
     ['wait-timeout', '0s', duration],
     ['wait-timeout', '1.5h', duration],
@@ -110,7 +111,7 @@ test.for([
     job({}, { labels: { 'jobgate.dev/run': 'always' } }),
   ],
   [
-    'unknown label jobgate.dev/skip. Did you mean jobgate.dev/ignore?',
+    'unknown label jobgate.dev/skip. The only label for a Job is jobgate.dev/ignore',
     job({}, { labels: { 'jobgate.dev/skip': 'true' } }),
   ],
   [
