@@ -11,6 +11,7 @@ import { gates } from './parts/gates.js';
 import { memory } from './parts/memory.js';
 import { outsiders } from './parts/outsiders.js';
 import { releases } from './parts/releases.js';
+import { report as fleetReport } from './parts/report.js';
 import { reviews } from './parts/reviews.js';
 import { scale } from './parts/scale.js';
 import { soak } from './parts/soak.js';
@@ -33,6 +34,7 @@ const PARTS: Record<PartName, (bench: Bench) => Promise<void>> = {
   memory,
   releases,
   scale,
+  report: fleetReport,
   fleet,
   soak,
 };

@@ -9,6 +9,7 @@ const PARTS = [
   'memory',
   'releases',
   'scale',
+  'report',
   'fleet',
   'soak',
 ] as const;
@@ -54,7 +55,7 @@ export function parseOptions(argv: string[]) {
     .addOption(count('--jobs', 'timed Job creations for each side', 100, 5, 2000))
     .addOption(count('--records', 'JobRuns in the large ledger; also measured at a tenth', 50_000, 1000, 200_000))
     .addOption(count('--outsiders', 'large Jobs and ConfigMaps; also measured at a tenth', 350, 10, 2000))
-    .addOption(count('--fleet-namespaces', 'namespaces of the fleet', 200, 1, 2000))
+    .addOption(count('--fleet-namespaces', 'namespaces of the fleet, and of the report', 200, 1, 2000))
     .addOption(count('--fleet-jobs', 'Jobs of the fleet, half of them duplicates', 5000, 4, 100_000))
     .addOption(count('--soak-minutes', 'length of the soak', 10, 1, 240))
     .option('--etcd-dir <directory>', 'use the etcd in this directory')

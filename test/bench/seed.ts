@@ -21,7 +21,7 @@ export function copyOf({ metadata: { resourceVersion, ...metadata }, spec, ...re
   };
 }
 
-/** Writes copies `from` up to `to` of a JobRun that jobgate wrote, into the same namespace. */
+/** Writes copies `from` up to `to` of a JobRun that jobgate wrote, into the namespace that it names. */
 export async function seedRuns(etcdUrl: string, original: Json, from: number, to: number) {
   for (let first = from; first < to; first += BATCH) {
     const success = Array.from({ length: Math.min(BATCH, to - first) }, (_, offset) => {
