@@ -1,4 +1,4 @@
-/** Runs a page's examples. docs/development.md tells how to mark one. */
+/** Runs a page's examples. CONTRIBUTING.md tells how to mark one. */
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { eventually } from '../e2e/testbed/eventually.js';
@@ -15,7 +15,7 @@ const VARIES = [
   /\b(\d+(ms|[smhd]))+\b/g,
 ];
 /** Events and records follow the answer that caused them, so these are asked again. */
-const ONLY_READS = /^(kubectl (get|describe|events)|jobgate (runs|explain|doctor))\b/;
+const ONLY_READS = /^(kubectl (get|describe|events)|jobgate (runs|explain|doctor|status|report))\b/;
 
 const linesOf = (text: string) =>
   VARIES.reduce((masked, pattern) => masked.replace(pattern, '#'), text)

@@ -31,7 +31,7 @@ describe('the README', () => {
 
   test('links to every page', () => {
     const linked = linksOf(readme).map((link) => link.split('#')[0]);
-    expect(PAGES.filter((page) => /^(docs|charts)\//.test(page) && !linked.includes(page))).toEqual([]);
+    expect(PAGES.filter((page) => page !== 'README.md' && !linked.includes(page))).toEqual([]);
   });
 
   test('quotes files as they are', () => {

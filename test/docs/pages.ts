@@ -11,7 +11,7 @@ const pagesIn = (directory: string) =>
     .map((path) => join(directory, path));
 
 /** Every page of the manual, as a path from the root. */
-export const PAGES = ['README.md', ...['docs', 'charts', 'examples'].flatMap(pagesIn)];
+export const PAGES = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', ...['docs', 'charts', 'examples'].flatMap(pagesIn)];
 
 export const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
 

@@ -34,8 +34,8 @@ beforeAll(async () => {
 });
 afterAll(() => workspace?.close());
 
-test('the playground tells the story that the README shows', () => {
-  const { body } = blocksOf(read('README.md')).find((block) => block.body.includes('WITHOUT JOBGATE'));
+test('the playground tells the story that Getting started shows', () => {
+  const { body } = blocksOf(read('docs/getting-started.md')).find((block) => block.body.includes('WITHOUT JOBGATE'));
   expect(matches(`...\n${body}...`, playground.output()), playground.output()).toBe(true);
 });
 
