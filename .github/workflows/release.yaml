@@ -1,4 +1,4 @@
-# docs/releasing.md describes what this publishes, and what it needs.
+# CONTRIBUTING.md describes what this publishes, and what it needs.
 name: Release
 
 on:

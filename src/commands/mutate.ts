@@ -14,7 +14,7 @@ Examples:
   helm template shop ./chart | jobgate mutate --sender argo-cd > rendered/shop.yaml
   kustomize build . | jobgate mutate | kubectl diff -f -
 
-It also works as a Helm post-renderer and a Kustomize function: see docs/render-time.md.`;
+It also works as a Helm post-renderer and a Kustomize function: see docs/other-tools.md.`;
 
 async function mutate(files: string[], options: MutateOptions, io: Io): Promise<void> {
   if (files.length === 0 && io.stdin.isTTY) {

@@ -129,7 +129,7 @@ test('a healthy replica is far from the alerts on watches and certificates', asy
 
 test('the manual lists exactly the metrics that are served', async () => {
   const served = [...(await scrape()).matchAll(/^# TYPE (\w+)/gm)].map(([, name]) => name);
-  expect(namesIn(read('docs/observability.md'))).toEqual(served.sort());
+  expect(namesIn(read('docs/operations.md'))).toEqual(served.sort());
 });
 
 test.for(['alerts.yaml', 'dashboard.json'])('%s uses only metrics and labels that are served', async (file) => {

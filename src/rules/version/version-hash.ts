@@ -1,4 +1,4 @@
-/** FROZEN: recipe 1, described in docs/version-hash.md and pinned by golden tests. */
+/** FROZEN: recipe 1, described in docs/settings.md and pinned by golden tests. */
 import { hash } from 'node:crypto';
 import { argoPhasesOf, helmEventsOf } from '../job/hooks.js';
 import { completionsOf, podLabelsOf, without, type Job, type PodSpec, type StringMap } from '../job/job.js';
