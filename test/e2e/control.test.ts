@@ -1,10 +1,10 @@
-import { cpSync, readFileSync } from 'node:fs';
+import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { PAGES, read } from '../docs/pages.js';
 import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { runProgram } from '../fixtures/run-program.js';
-import { builtMain, eventually, job, REPOSITORY, succeeded, toYaml, useTestbed } from './testbed/index.js';
-import { expectRejected } from './testbed/migrations.js';
+import { builtMain, eventually, job, succeeded, toYaml, useTestbed } from './testbed/index.js';
 
 const bed = useTestbed({ argo: true, values: { webhook: { timeoutSeconds: 30 } } });
 
@@ -26,8 +26,8 @@ async function ran(ns, count, name = 'migrate') {
 
 /** Runs the commands of one runbook. Only the namespace differs, since tests share a cluster. */
 async function follow(title, ns, helm, chart) {
-  const page = readFileSync(join(REPOSITORY, 'docs/runbooks.md'), 'utf8');
-  const section = page.split(/^## /m).find((text) => text.startsWith(`${title}\n`))!;
+  const sections = PAGES.flatMap((page) => read(page).split(/^## /m));
+  const section = sections.find((text) => text.startsWith(`${title}\n`))!;
   const lines = [...section.matchAll(/```sh\n([^`]+)\n```/g)].flatMap(([, block]) => block.split('\n'));
   const cwd = bed.directory({});
   cpSync(chart, join(cwd, 'chart'), { recursive: true });

@@ -503,7 +503,7 @@ describe('with jobgate killed', { timeout: 600_000 }, () => {
       expect(isGated(await ns.create(pod(name, 'job/absent')))).toBe(true);
     await bed.jobgate.kill();
     const [, patch] = /^kubectl patch pod NAME -p '(.*)'$/m.exec(
-      readFileSync(join(REPOSITORY, 'docs/order.md'), 'utf8'),
+      readFileSync(join(REPOSITORY, 'docs/troubleshooting.md'), 'utf8'),
     );
     succeeded(await ns.kubectl(['patch', 'pod', 'by-hand', '-p', patch]));
     await runs(ns, 'by-hand');

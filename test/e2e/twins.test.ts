@@ -23,8 +23,8 @@ async function twinsWithRunner(title?: string) {
   return twins;
 }
 
-test('the README lists the allowed differences, and no others', () => {
-  const tables = readFileSync(join(REPOSITORY, 'README.md'), 'utf8').match(/(^\|.*\n)+/gm) ?? [];
+test('the manual lists the allowed differences, and no others', () => {
+  const tables = readFileSync(join(REPOSITORY, 'docs/concepts.md'), 'utf8').match(/(^\|.*\n)+/gm) ?? [];
   const firstColumns = tables.map((table) => [...table.matchAll(/^\| `([^`]+)` +\|/gm)].map(([, name]) => name));
   const listed = firstColumns.find((names) => names.includes('duplicate')) ?? [];
   expect(listed.sort()).toEqual(Object.keys(DIFFERENCES).sort());

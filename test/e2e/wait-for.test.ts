@@ -1,12 +1,10 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { conditionOf, eventually, job, looseCrd, REPOSITORY, succeeded, toYaml, useTestbed } from './testbed/index.js';
+import { blocksOf, read } from '../docs/pages.js';
+import { conditionOf, eventually, job, looseCrd, succeeded, toYaml, useTestbed } from './testbed/index.js';
 
 const bed = useTestbed();
 
-const manual = readFileSync(join(REPOSITORY, 'docs/wait-for.md'), 'utf8');
-const codeBlock = (word) => [...manual.matchAll(/```\w+\n(.*?)```/gs)].find(([, code]) => code.includes(word))[1];
+const codeBlock = (page, word) => blocksOf(read(page)).find(({ body }) => body.includes(word)).body;
 
 /** Below the 15 s after which jobgate looks again unprompted, so only a watch can meet it. */
 const FROM_A_WATCH = { timeoutMs: 12_000 };
@@ -28,7 +26,7 @@ async function waits(ns, name, missing) {
 }
 
 function gatedChart(ns, timeout) {
-  const gate = codeBlock('run: never').replaceAll('example.com', groupOf(ns)).replace('4m', timeout);
+  const gate = codeBlock('docs/order.md', 'run: never').replaceAll('example.com', groupOf(ns)).replace('4m', timeout);
   const settings = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' } };
   return bed.chart({ templates: { 'gate.yaml': gate, 'settings.yaml': settings } });
 }
@@ -257,7 +255,7 @@ test.for(['Ignore', 'Fail'])(
     expect(admitted).toBe(policy === 'Ignore');
 
     const env = { KUBECONFIG: bed.cluster.kubeconfig, NAMESPACE: ns.name, JOB: 'migrate' };
-    succeeded(await bed.workspace.run('sh', ['-ec', codeBlock('kubectl patch')], { env }));
+    succeeded(await bed.workspace.run('sh', ['-ec', codeBlock('docs/troubleshooting.md', 'kubectl patch job')], { env }));
     expect((await ns.complete('migrate')).spec.parallelism).toBe(2);
 
     await bed.jobgate.start();

@@ -1,5 +1,5 @@
 /**
- * Every way in which an enforced namespace may differ from one without the label. The README lists the same names.
+ * Every way in which an enforced namespace may differ from one without the label. The manual lists the same names.
  * Nothing here comes from src, so that a fault there cannot excuse itself.
  */
 import { isDeepStrictEqual } from 'node:util';

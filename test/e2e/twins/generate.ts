@@ -100,7 +100,7 @@ export function sequenceOf(seed: number): steps.Step[] {
     (name) => steps.patch(name, { spec: { suspend: pick([true, false]) } }),
     (name) => steps.patch(name, { spec: { parallelism: below(3) } }),
     (name) => steps.patch(name, { spec: pick([1, 3].map((size) => ({ completions: size, parallelism: size }))) }),
-    // Never null: no webhook can see a patch remove a field that is not there. The README says so.
+    // Never null: no webhook can see a patch remove a field that is not there. The manual says so.
     (name) => steps.patch(name, { spec: { ttlSecondsAfterFinished: pick([0, 3600]) } }),
     (name) => steps.remove(name, pick(['Background', 'Foreground'])),
   ];
