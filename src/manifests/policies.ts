@@ -80,7 +80,7 @@ export function policiesIn(manifest: Manifest): JobPolicy[] {
       throw errorIn(entry.document, entry.path, `${kind} ${show(name)} has no spec.settings. Put its settings there.`);
     // As the API server does, ignores the namespace that a renderer has put on every object.
     const placed = { name, namespace: kind === CLUSTER_POLICY ? '' : namespace };
-    return { kind, metadata: placed, spec: spec as JobPolicy['spec'] };
+    return { kind, metadata: placed, spec };
   });
 }
 
