@@ -215,7 +215,9 @@ describe('500 waiters', () => {
         void stage.patch(kind, 'db', { data: { key: '' } });
         const calls = await callsDuring(stage, seconds * SECOND);
         expect(stage.pods()).toHaveLength(500);
-        expect(Math.round(calls.length / 500)).toBeLessThanOrEqual(9);
+        const ofClusterPolicies = calls.filter((call) => call === 'GET clusterjobpolicies').length;
+        expect(ofClusterPolicies).toBe(500);
+        expect(Math.round((calls.length - ofClusterPolicies) / 500)).toBeLessThanOrEqual(9);
       }),
   );
 });
