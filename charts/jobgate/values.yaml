@@ -15,9 +15,9 @@ failurePolicy: Ignore
 rbac:
   # Lets jobgate get the Secrets that a Job consumes. Without it, such a Job is never skipped.
   readSecrets: true
-  # With readSecrets, also lets it list Secrets, to find Helm's record of a release. See docs/security.md.
+  # With readSecrets, also lets it list Secrets, to find Helm's release Secrets. See docs/security.md.
   helmReleases: true
-  # Other namespaces that hold Helm's records, such as flux-system. They must exist.
+  # Other namespaces that hold Helm's release Secrets, such as flux-system. They must exist.
   recordNamespaces: []
   # jobgate binds the ClusterRole jobgate-namespace wherever the label is. With false, you make those RoleBindings.
   manageBindings: true

@@ -66,9 +66,9 @@ function whatStartsIt({ metadata: { namespace }, spec }: JobRun, job: StoredJob 
   const sentences = (...parts: (string | undefined)[]): string => parts.filter(Boolean).join('. ');
   // A deployer deletes a hook by itself.
   if (!job || !outcomeOf(job) || job.metadata.generateName || isHook)
-    return sentences(`Job ${name} starts when it is next sent`, now);
+    return sentences(`Job ${name} starts when it is next created`, now);
   if (expiryOf(job)?.job === 'keep')
-    return sentences(`Job ${name} goes once its TTL has passed, and starts when its deployer next sends it`, now);
+    return sentences(`Job ${name} goes once its TTL has passed, and starts when its deployer next creates it`, now);
   const first = `First: kubectl delete job ${name} -n ${namespace}`;
   return sentences(`Job ${name} still exists, so applying it again does nothing`, first, now);
 }
@@ -152,7 +152,7 @@ A Job's series is its generateName, or else its name, unless a setting says othe
 
 export function register(program: Command, io: Io): void {
   clusterCommand(program, 'forget')
-    .summary('let a Job run the next time that it is sent')
+    .summary('let a Job run the next time that it is created')
     .description("Delete a series' runs, and the runs of other series that would make its Job a duplicate.")
     .argument('[series]', 'the series to forget')
     .option('--release <name>', 'every series of this Helm release, Argo CD application or Flux Kustomization')

@@ -53,7 +53,7 @@ export function register(program: Command, io: Io): void {
     )
     .argument('[file...]', 'YAML or JSON manifests, or - for standard input (the default)')
     .addOption(
-      new Option('--sender <tool>', 'who will send the result; by default as the Job shows, or else argo-cd').choices(
+      new Option('--sender <tool>', 'who will create the Jobs; by default as the Job shows, or else argo-cd').choices(
         SENDERS,
       ),
     )

@@ -53,7 +53,7 @@ export function createLeader(deps: LeaderDeps): Leader {
   const gaps = createGapRecorder({ ...deps, isLeading: () => term !== undefined });
 
   function recordGap(current: Term, cause: string): void {
-    log.warn({ cause }, 'cannot tell which Jobs came and went while no replica was on duty');
+    log.warn({ cause }, 'cannot tell which Jobs came and went while there was no leader');
     current.hasUnsavedGap = true;
     gaps.record(EVERYWHERE);
   }
@@ -85,7 +85,7 @@ export function createLeader(deps: LeaderDeps): Leader {
     if (from === undefined) return againIn(SOON_MS);
     if (current.handover) await replay<JobRun>(api, JOB_RUNS, from, (run, deleted) => deleted || view.learnOfRun(run));
     current.knowsRuns = true;
-    // Their labels may have come off while no replica was on duty.
+    // Their labels may have come off while there was no leader.
     for (const namespace of view.runs.namespaces()) if (!view.modeOf(namespace)) gaps.record(namespace);
     return DONE;
   }
@@ -97,7 +97,7 @@ export function createLeader(deps: LeaderDeps): Leader {
   });
 
   function onTakeover(takeover: Takeover): void {
-    log.info('on duty: this replica does the work of the controller');
+    log.info('this replica is now the leader');
     term = { ...takeover, caughtUp: false, knowsRuns: false };
     for (const step of ['jobs', 'runs']) queue.add(step);
     onChange();

@@ -77,7 +77,7 @@ export function createMetrics(): Metrics {
       registers,
     }),
     admissionErrors: counter('jobgate_admission_errors_total', 'Reviews left to the failure policy.', 'route'),
-    runsRecorded: counter('jobgate_runs_recorded_total', 'Starts and outcomes written to the ledger.', 'outcome'),
+    runsRecorded: counter('jobgate_runs_recorded_total', 'Starts and outcomes written to JobRuns.', 'outcome'),
     uncheckedJobs: counter(
       'jobgate_unchecked_jobs_total',
       'Jobs that ran although jobgate would have held or stopped them.',
@@ -93,7 +93,7 @@ export function createMetrics(): Metrics {
       gauge('jobgate_oldest_hold_seconds', 'Age of the oldest held Job that is not suspended.', oldestHoldSeconds);
       gauge('jobgate_gated_pods', 'Pods that wait behind the scheduling gate.', gatedPods);
       gauge('jobgate_oldest_gated_pod_seconds', 'Age of the oldest gated pod.', oldestGateSeconds);
-      gauge('jobgate_ledger_runs', 'JobRuns in the ledger.', ledgerRuns);
+      gauge('jobgate_ledger_runs', 'JobRuns that are stored.', ledgerRuns);
       gauge('jobgate_on_duty', "1 on the replica that does the controller's work.", isLeader);
       const staleness = 'Time since a watch last heard from the API server.';
       secondsBy('resource', 'jobgate_watch_staleness_seconds', staleness, stalenessMs);

@@ -196,7 +196,7 @@ describe('a sequence', () => {
         message: expect.stringMatching(
           `^rejected: duplicate of the run of Job migrate that completed at ${FINISHED_AT} \\(JobRun (migrate-[0-9a-f]{16})\\)\\. ` +
             'A new value of the annotation jobgate.dev/rerun asks for one more run, and jobgate.dev/on-duplicate: skip completes a duplicate without an error. ' +
-            'To run it again: restart jobgate, whose ledger is in memory. In a cluster: kubectl delete jobrun \\1 -n shop$',
+            'To run it again: restart jobgate, which keeps its runs in memory. In a cluster: kubectl delete jobrun \\1 -n shop$',
         ),
       },
     });

@@ -13,7 +13,7 @@ describe('jobgate explain without a cluster', () => {
     expect(code).toBe(0);
     expect(stdout).toMatch(/^Verdict: +uncertain: without the cluster, /m);
     expect(stdout).toMatch(/^Note: +found no kubeconfig/m);
-    expect(stdout).toMatch(/^Kind: +direct: sent by kubectl, CI or an API client$/m);
+    expect(stdout).toMatch(/^Kind: +direct: created by kubectl, CI or an API client$/m);
     expect(stdout).toMatch(/^run +on-change +annotation$/m);
     expect(stdout).toMatch(/^ttl +keep +JobPolicy keep$/m);
     expect(stdout).toMatch(/^on-duplicate +reject +default$/m);

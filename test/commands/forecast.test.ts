@@ -244,7 +244,7 @@ describe('explain', () => {
 
   it.each([
     ['persistentvolumeclaims', 'you may not read the workloads, pods and claims'],
-    ['secrets', "you may not read Helm's record of its release"],
+    ['secrets', 'you may not read its Helm release Secret'],
   ])('is uncertain for a user who may not read %s', (plural, cause) =>
     scenario(async (stage) => {
       const { deploy, explain } = await install(stage);

@@ -26,7 +26,7 @@ async function msUntilReleased({ send, stateOf, after }: Stage) {
 }
 
 describe('of two replicas', () => {
-  test('one is on duty, and stays so', () =>
+  test('one is the leader, and stays so', () =>
     scenario(async ({ onDuty, after }) => {
       const before = onDuty();
       expect(before).toHaveLength(1);

@@ -86,7 +86,7 @@ describe('job/NAME while Helm is deploying', () => {
   test('means the Job of this revision', () =>
     upgrading('2.0', async (stage, revision) => {
       await stage.send(waiter('seed', 'job/migrate'));
-      expect(reasonOf(stage, 'seed')).toBe('waiting for job/migrate (not sent yet in this deploy)');
+      expect(reasonOf(stage, 'seed')).toBe('waiting for job/migrate (not created yet in this deploy)');
       await stage.helm.carryOut(revision);
       await stage.after(SECOND);
       await stage.finish('migrate');

@@ -350,7 +350,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
     await app.startSync();
     await waits('pause', 'configmap/go (not ready)');
     await ns.createJob({ name: 'report', annotations: afterMigrate });
-    await waits('report', 'job/migrate (not sent yet in this deploy)');
+    await waits('report', 'job/migrate (not created yet in this deploy)');
     await ns.create({ kind: 'ConfigMap', metadata: { name: 'go' } });
     for (const name of ['report', 'fill']) await waits(name, 'job/migrate (not complete)');
     await eventually(async () => expect(await podCounts(ns, 'migrate', 'fill', 'report')).toEqual([2, 1, 0]));

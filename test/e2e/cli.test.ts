@@ -489,7 +489,7 @@ describe('doctor and uninstall', () => {
     expect(await ns.podCount('migrate')).toBe(0);
 
     const done = succeeded(await uninstall('--yes'));
-    expect(done).toContain(`  ${ns.name}/seed: the next time that it is sent\n`);
+    expect(done).toContain(`  ${ns.name}/seed: the next time that it is created\n`);
     for (const one of [ns, left]) {
       expect(done).toContain(`released Job ${one.name}/migrate\n`);
       const { metadata } = await one.complete('migrate');

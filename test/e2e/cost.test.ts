@@ -122,7 +122,7 @@ test('four kept Jobs that consume a 500 kB ConfigMap and a Secret cost at most 5
   expect(await ns.podCount()).toBe(names.length);
 });
 
-describe('the replica on duty', () => {
+describe('the leader', () => {
   async function prepared() {
     await start();
     const ns = await bed.namespace();

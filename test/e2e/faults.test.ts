@@ -10,7 +10,7 @@ import { useProxiedTestbed } from './testbed/use-fault-proxy.js';
 // Eight replacements at once are slow on a busy machine.
 const { bed, proxy } = useProxiedTestbed({ values: { webhook: { timeoutSeconds: 30 } } });
 
-const RAN_BLIND = 'ran unchecked: jobgate could not read or write the ledger';
+const RAN_BLIND = 'ran unchecked: jobgate could not read or write its JobRuns';
 
 const reasonOf = async (ns) => (await ns.get('Job', 'migrate')).metadata.annotations['jobgate.dev/reason'];
 const onLedgerOf = (ns, fault) =>

@@ -9,7 +9,7 @@ const POST = 'post-install, post-upgrade';
 const PRE = 'pre-install, pre-upgrade';
 const REINSTALLED = 'ran again: helm/shop is not the installation that the last run saw';
 const LOOPING =
-  'this Job was sent again 10 times or more within an hour: its deployer is looping, probably because ' +
+  'this Job was created again 10 times or more within an hour: its deployer is looping, probably because ' +
   'the chart renders differently each time. Render it twice and compare';
 
 const object = (kind, name, rest = {}) => ({ apiVersion: 'v1', kind, metadata: { name }, ...rest });

@@ -283,7 +283,7 @@ describe('with the server stopped', () => {
     await left.setMode(null);
     const plan = succeeded(await bed.cli(['uninstall', '--dry-run']));
     expect(plan).toContain(`would give Job ${enforced.name}/kept its TTL back\n`);
-    expect(plan).toContain(`  ${enforced.name}/guarded: the next time that it is sent\n`);
+    expect(plan).toContain(`  ${enforced.name}/guarded: the next time that it is created\n`);
     expect((await enforced.get('Job', 'kept')).spec).not.toHaveProperty('ttlSecondsAfterFinished');
 
     await bed.jobgate.uninstall();

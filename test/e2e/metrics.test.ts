@@ -100,7 +100,7 @@ test('each duplicate that gets past the webhook is counted, and raises an alert'
     await expect.poll(alerts).toMatchObject({ JobgateDown: 'inactive', JobgateBypassed: 'firing' });
 });
 
-test('an alert is raised while no replica is on duty', async () => {
+test('an alert is raised while there is no leader', async () => {
   const hold = (holderIdentity) =>
     bed.api.patch(
       'Lease',

@@ -195,7 +195,7 @@ describe.concurrent('wait-for', () => {
       await waits(ns, 'pause', 'configmap/go (not ready)');
       // From another repository, so that only the deploy can tell which run is meant.
       await ns.createJob({ name: 'report', image: 'example.test/report:1', annotations: waitFor('job/migrate') });
-      await waits(ns, 'report', 'job/migrate (not sent yet in this deploy)');
+      await waits(ns, 'report', 'job/migrate (not created yet in this deploy)');
       if (isHook) await waits(ns, 'fill', 'job/migrate (no run with this image)');
       await ns.create({ kind: 'ConfigMap', metadata: { name: 'go' } });
       for (const name of ['report', 'fill']) await waits(ns, name, 'job/migrate (not complete)');
@@ -222,7 +222,7 @@ test('doctor checks the rights that waitFor.resources asks for', async () => {
   }
 });
 
-test('a queue runs one Job at a time, oldest first, across the death of the replica on duty', async () => {
+test('a queue runs one Job at a time, oldest first, across the death of the leader', async () => {
   const ns = await bed.namespace({ pods: 'run' });
   const names = ['e', 'a', 'd', 'b', 'c'];
   const annotations = { 'jobgate.dev/series': 'db', 'jobgate.dev/concurrency': 'queue' };

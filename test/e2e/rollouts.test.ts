@@ -368,7 +368,7 @@ describe('with jobgate down', { timeout: 900_000 }, () => {
     await bed.jobgate.start();
     await Promise.all(
       shops.map(async (shop, index) => {
-        await shop.waiting(next(index), DEPLOYERS[index] === 'kustomize' ? 'waiting for job/migrate' : 'not sent yet');
+        await shop.waiting(next(index), DEPLOYERS[index] === 'kustomize' ? 'waiting for job/migrate' : 'not created yet');
         await shop.deploy(next(index));
       }),
     );

@@ -219,13 +219,13 @@ spec:
                             description: For an unsettled input, its digests when the run ended.
                     release:
                       type: object
-                      description: Helm's record of the release, at the last revision in which the Job ran or was skipped.
+                      description: Helm's release, at the last revision in which the Job ran or was skipped.
                       required: [installedAt, revision, digest]
                       properties:
                         installedAt: { type: string }
                         revision: { type: integer, format: int64 }
                         digest: { type: string, description: A keyed digest of the chart and the values. }
-                        storedIn: { type: string, description: "The namespace of Helm's record, if it is not the Job's." }
+                        storedIn: { type: string, description: "The namespace of Helm's release Secret, if it is not the Job's." }
                         skipped: { type: boolean, description: The Job did not run in this revision. }
                     deploy: { type: string, description: A digest of the revision of Argo CD's or Flux's source. }
                     provisional:

@@ -31,11 +31,11 @@ export async function readReleaseHooks(
   const unread: string[] = [];
   for (const driver of drivers) {
     const heads = await tolerating([403], storage.list(driver, namespace));
-    if (!heads) unread.push(`you may not list ${driver.kind}s, where Helm can keep its records`);
+    if (!heads) unread.push(`you may not list ${driver.kind}s, where Helm can store its releases`);
     for (const head of latestOfEach(heads ?? []).filter(({ status }) => status !== 'uninstalled')) {
       const { release, number: revision, createdMs } = head;
       const record = await tolerating([403], storage.read(head));
-      if (!record) unread.push(`the record of release ${show(release)} cannot be read`);
+      if (!record) unread.push(`the release Secret of ${show(release)} cannot be read`);
       const hooks = record?.hooks ?? [];
       const jobs = hooks
         .flatMap((hook) => jobOf(hook) ?? [])

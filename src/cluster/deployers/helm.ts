@@ -34,9 +34,9 @@ const MAX_HISTORY = 10;
 /** More releases under way than a namespace has. */
 const MAX_CANDIDATES = 50;
 
-const DAMAGED = unreadable("a record of Helm's in the namespace is damaged or too large");
+const DAMAGED = unreadable('a Helm release Secret in the namespace is damaged or too large');
 const AMBIGUOUS = unreadable(
-  "Helm's records do not show which release it is of. Label the Job app.kubernetes.io/instance with its release",
+  "Helm's release Secrets do not show which release it belongs to. Label the Job app.kubernetes.io/instance with its release",
 );
 
 const nameIn = (id: string | undefined): string | undefined => id?.slice('helm/'.length);
@@ -134,7 +134,7 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       releases.recordsIn!(plan.sent, namespace).map((home) => ({ driver, home })),
     );
     // Where jobgate itself has no right to read, it has no record, as if the chart value had withheld it.
-    const refused = deps.person ? unreadable("you may not read Helm's record of its release") : known(undefined);
+    const refused = deps.person ? unreadable('you may not read its Helm release Secret') : known(undefined);
     let result: Fact<FoundRevision | undefined> = known(undefined);
     for (const name of names) {
       for (const { driver, home } of places) {
@@ -243,7 +243,7 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
 
     async ofRelease(query) {
       const { namespace, release, job, run } = query;
-      const refused = unreadable("Helm's record of the release may not be read");
+      const refused = unreadable("Helm's release Secret may not be read");
       if (!deps.config().helmReleases) return refused;
       const homes = job ? deployerOf({ sender: 'helm' }).releases!.recordsIn!(job, namespace) : [namespace];
       const home = run?.spec.context?.release?.storedIn ?? homes.at(-1)!;

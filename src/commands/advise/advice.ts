@@ -82,7 +82,7 @@ function aboutName({ sent, settings, sources, origin }: Plan): Pick<Advice, 'noi
       recommendations: [{ setting: 'series', value: suffix.stem, reason }],
     };
   }
-  const known = `${evidence}. If Helm's record confirms that, jobgate ignores it`;
+  const known = `${evidence}. If Helm's release Secret confirms that, jobgate ignores it`;
   return {
     noise: deployerOf(origin).releases?.recordsIn ? [{ field: 'name', evidence: known }] : [],
     recommendations: [],
@@ -134,7 +134,7 @@ function notesOn(plan: Plan): string[] {
       ? [`its version is set, so a new image will not run it. Give ${PREFIX}version a new value for that`]
       : []),
     ...(settings['wait-for'].length > 0 ? [`it first waits for ${formatSetting(settings['wait-for'])}`] : []),
-    ...(isKept ? [`it is kept past its TTL of ${ttlSeconds} s, so that it is not sent again`] : []),
+    ...(isKept ? [`it is kept past its TTL of ${ttlSeconds} s, so that it is not created again`] : []),
     ...plan.warnings,
   ];
 }

@@ -84,7 +84,9 @@ export function register(program: Command, io: Io): void {
     )
     .argument('[file...]', 'rendered manifests, or - for standard input')
     .addOption(namespaceOption('the namespace to look at or, with files, the one that they are for'))
-    .addOption(new Option('--sender <sender>', 'who will send the files (default: as they show)').choices(SENDERS))
+    .addOption(
+      new Option('--sender <sender>', 'who will create the Jobs (default: as the files show)').choices(SENDERS),
+    )
     .option('--policies', 'print the recommended settings as JobPolicies')
     .option('--strict', 'exit with 1 for a recommended, bad or unknown setting, or a policy that matches no Job')
     .addOption(ownNamespaceOption())

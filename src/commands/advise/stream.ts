@@ -40,7 +40,7 @@ export async function surveyStream(
   );
   const guessed = subjects.some(({ isSenderGuessed }) => isSenderGuessed);
   const notes = guessed
-    ? ['A Job that shows no sender is taken to come from kubectl or CI. If not, pass --sender.']
+    ? ['A Job that shows no deployer is taken to come from kubectl or CI. If not, pass --sender.']
     : [];
   const assumptions = new Set(
     inputs.flatMap(({ jobs }) => jobs.flatMap((job) => job.assumptions.map((one) => `${one}.`))),

@@ -81,7 +81,7 @@ If you may not list namespaces, it checks what it can from yours, and exits with
 
 export function register(program: Command, io: Io): void {
   clusterCommand(program, 'doctor')
-    .description('check that jobgate works, and say how to mend what is wrong')
+    .description('check that jobgate works, and say how to fix what is wrong')
     .addOption(namespaceOption('look at the mode, the Jobs and the pods of this namespace only (default: all)'))
     .addOption(ownNamespaceOption())
     .addOption(outputOption())

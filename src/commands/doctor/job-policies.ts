@@ -36,7 +36,7 @@ async function unmatchedIn(
 
 const findingOn = (policy: JobPolicy, unread: string | undefined): Finding =>
   unread
-    ? unchecked(`${describeUnmatched(policy)} in sight, but ${unread}`)
+    ? unchecked(`${describeUnmatched(policy)} that could be read, but ${unread}`)
     : warning(`${describeUnmatched(policy)}, Helm hook or run on record`, UNMATCHED_REMEDY);
 
 /** One Job in any namespace will do for a ClusterJobPolicy, so the search for each ends at the first. */

@@ -32,7 +32,7 @@ async function findingsOn(subject: Subject, pod: StoredPod): Promise<Finding[]> 
   if (links.some(({ cycle }) => cycle))
     return [failed(`${waiting}, in a cycle`, `Take one of the waits out of ${WAIT_FOR_ANNOTATION}: ${explain}`)];
   const isTroubled = gatedMs >= LONG_MS || links.some(({ cause }) => cause === 'Failed');
-  return isTroubled ? [warning(waiting, `Mend what it waits for, or roll back: ${explain}`)] : [];
+  return isTroubled ? [warning(waiting, `Fix what it waits for, or roll back: ${explain}`)] : [];
 }
 
 export const checkPods: Diagnostic = async (subject) => {

@@ -82,7 +82,8 @@ async function explain(target: string, options: ExplainOptions, io: Io): Promise
   }
   // jobs/migrate.yaml is as likely to be a file.
   const name = existsSync(target) ? undefined : nameIn(target, 'job');
-  if (name && options.sender) throw new UserError('--sender is for a file. A Job that was sent has a sender', 2);
+  if (name && options.sender)
+    throw new UserError('--sender is for a file. A Job in the cluster shows who created it', 2);
   if (!name && /^[a-z0-9-]+$/.test(target) && target !== '-' && !existsSync(target)) {
     throw new UserError(`${target}: no such file. For a Job in the cluster, write job/${target}`);
   }
@@ -107,7 +108,9 @@ export function register(program: Command, io: Io): void {
     .description("Show a Job's kind, its settings and their sources, the verdict, and what differs from the last run.")
     .argument('<target>', 'job/NAME, pod/NAME, a manifest file, or - for standard input')
     .addOption(namespaceOption("the Job's namespace (default: the manifest's, or the context's)"))
-    .addOption(new Option('--sender <sender>', 'who will send the file (default: as the file shows)').choices(SENDERS))
+    .addOption(
+      new Option('--sender <sender>', 'who will create the Jobs (default: as the file shows)').choices(SENDERS),
+    )
     .addOption(ownNamespaceOption())
     .addOption(outputOption())
     .addHelpText('after', EXAMPLES)

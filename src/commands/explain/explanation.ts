@@ -75,7 +75,7 @@ function factsOf(item: Explanation): string[][] {
     ['Stuck', item.stuck && [item.stuck.detail, `${item.stuck.remedy}: ${item.stuck.command}`]],
     ['Its run', describe(run)],
     ['Attempt', describeAttempts(run?.attempts)],
-    [happened ? 'If sent now' : 'Verdict', item.verdict?.message],
+    [happened ? 'If created now' : 'Verdict', item.verdict?.message],
     ['If enforced', item.verdictIfEnforced?.message],
     ['Last run', lastRun?.name === run?.name ? undefined : describe(lastRun)],
     ['Differs', item.differences],

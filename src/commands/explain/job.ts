@@ -106,7 +106,9 @@ export async function createExplain(cluster: Cluster, ownNamespaceFlag: string |
       item.notes.push(...foresight.notes, ...notes);
       if (lastRun && lastRun.spec.sender !== plan.origin.sender) {
         const { sender } = lastRun.spec;
-        item.notes.push(`the last run had another sender. To explain a file as it would send it: --sender ${sender}`);
+        item.notes.push(
+          `another tool created the last run. To explain the file as that tool would create it: --sender ${sender}`,
+        );
       }
     }
     if (manifests.isPartial) item.notes.push(HIDDEN_POLICIES);
@@ -128,7 +130,7 @@ function whatHappened(job: StoredJob, run: JobRun | undefined): string {
   const own = isHeld(job) || recordNameOf(job) !== undefined || !run;
   const annotated = own ? job.metadata.annotations?.[REASON_ANNOTATION] : undefined;
   const reason = endingOf(job)?.message ?? annotated ?? run?.spec.reason;
-  if (isPaused(asSent(job))) return `its sender has suspended it${reason ? ` (${reason})` : ''}`;
+  if (isPaused(asSent(job))) return `it is suspended${reason ? ` (${reason})` : ''}`;
   return reason ?? 'jobgate did not stop it, and has no record of it';
 }
 

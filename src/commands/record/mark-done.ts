@@ -80,11 +80,13 @@ Pass the manifest that will be deployed. It needs the role jobgate-record. jobga
 export function register(program: Command, io: Io): void {
   clusterCommand(program, 'mark-done')
     .summary('record a run without a pod, for work that was done another way')
-    .description('Record a completed run for each Job in the files, so that it is a duplicate when it is sent.')
+    .description('Record a completed run for each Job in the files, so that it is a duplicate when it is created.')
     .argument('<files...>', 'manifests, or - for standard input')
     .option('--job <name>', 'only this Job; may be repeated', (name, names: string[] = []) => [...names, jobName(name)])
     .addOption(namespaceOption("the Jobs' namespace (default: the manifest's, or the context's)"))
-    .addOption(new Option('--sender <sender>', 'who will send the Jobs (default: as the files show)').choices(SENDERS))
+    .addOption(
+      new Option('--sender <sender>', 'who will create the Jobs (default: as the files show)').choices(SENDERS),
+    )
     .option('--dry-run', 'only print what would be recorded')
     .addOption(ownNamespaceOption())
     .addOption(outputOption())

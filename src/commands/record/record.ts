@@ -66,7 +66,7 @@ export function whyNoRecord(plan: Plan): string | undefined {
   if (alone) return `jobgate leaves alone a Job that is ${alone}`;
   if (plan.errors.length > 0) return plan.errors.join('; ');
   if (plan.settings.run === 'never') return 'it never runs';
-  return runsEveryTime(plan) ? 'it runs each time that it is sent. Set jobgate.dev/run to change that' : undefined;
+  return runsEveryTime(plan) ? 'it runs each time that it is created. Set jobgate.dev/run to change that' : undefined;
 }
 
 async function checkRight(api: KubeApi, namespace: string, user: string): Promise<void> {

@@ -58,7 +58,7 @@ function assessment({ ran, series, secondsWouldSave, seriesSeenOnce }: Namespace
   if (ran === 0) return ['No Job has run yet. Deploy twice, then read this again.'];
   return [
     !hasChanges && 'So far, enforce would have stopped no Job.',
-    series.some(givesAnError) && 'Take care: a Job that is rejected, refused or failed gives its sender an error.',
+    series.some(givesAnError) && 'Take care: a Job that is rejected, refused or failed gives its creator an error.',
     secondsWouldSave > 0 && `Enforce would have saved ${formatDuration(secondsWouldSave * 1000)}.`,
     seriesSeenOnce > 0 && `${seriesSeenOnce} series came only once. Deploy again to see what becomes of a duplicate.`,
   ].filter((text) => text !== false);

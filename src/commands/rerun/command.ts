@@ -69,7 +69,7 @@ It acts with your own rights. It exits with 0 if the Job completed, 4 if it did 
 export function register(program: Command, io: Io): void {
   clusterCommand(program, 'rerun')
     .summary('run a Job again now, and follow it')
-    .description("Replace a finished Job, or send a Helm hook that is gone from its release's record.")
+    .description('Replace a finished Job, or create a deleted Helm hook again from its release Secret.')
     .argument('<name>', 'the Job, or its series')
     .addOption(namespaceOption("the namespace (default: the context's)"))
     .option('--no-wait', 'return once the Job is created')

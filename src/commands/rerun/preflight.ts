@@ -103,7 +103,7 @@ async function checkNeeds({ api, namespace }: Cluster, source: RerunSource, name
   if (gone.flat().length === 0) return;
   throw new UserError(
     `Job ${name} needs what is gone: ${listOf(gone.flat(), 10)}. Create that first. If it is a hook too, ` +
-      `let the deployer send it all: jobgate forget ${show(source.plan.series)} -n ${namespace}, then upgrade or sync`,
+      `let the deployer create it all: jobgate forget ${show(source.plan.series)} -n ${namespace}, then upgrade or sync`,
   );
 }
 
@@ -115,7 +115,7 @@ async function checkAdmission({ api, namespace }: Cluster, { job, live, fieldMan
     if (!(error instanceof ApiError)) throw error;
     if (live && (error.status === 409 || /exceeded quota.*count\/jobs/.test(error.message))) return;
     if (error.status === 409) throw overtakenBySomeone(job.metadata.name);
-    throw new UserError(`the cluster would refuse the Job: ${error.message}. Mend that, then try again`);
+    throw new UserError(`the cluster would refuse the Job: ${error.message}. Fix that, then try again`);
   }
 }
 
@@ -125,7 +125,7 @@ async function checkDeletion({ api }: Cluster, { live }: RerunSource): Promise<v
     if (live) await deleteJob(api, live, { dryRun: true });
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    throw new UserError(`the cluster would refuse to delete the Job: ${error.message}. Mend that, then try again`);
+    throw new UserError(`the cluster would refuse to delete the Job: ${error.message}. Fix that, then try again`);
   }
 }
 

@@ -26,7 +26,7 @@ const MAX_STALENESS_MS = 45_000;
 const RETRY_MS = 1000;
 
 export function localBackend({ log }: Runtime): Backend {
-  log.warn('no cluster: the mode is enforce, the ledger is in memory, and a duplicate is always rejected');
+  log.warn('no cluster: the mode is enforce, runs are kept in memory, and a duplicate is always rejected');
   return {
     gate: createLocalGate({ ledger: createMemoryLedger(), log, nowMs: Date.now }),
     gauges: {

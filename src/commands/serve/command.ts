@@ -9,7 +9,7 @@ Examples:
   jobgate serve
   jobgate serve --kubeconfig jobgate.kubeconfig --namespace jobgate-system
 
-Outside a pod and without --kubeconfig it serves no cluster, and keeps its ledger in memory.`;
+Outside a pod and without --kubeconfig it serves no cluster, and keeps its runs in memory.`;
 
 function wholeNumber(most: number, least = 0): (text: string) => number {
   return (text) => {

@@ -97,7 +97,7 @@ async function whileUnfinished(
   const { api, namespace } = reading;
   const { name, annotations } = job.metadata;
   const cause = annotations?.[REASON_ANNOTATION];
-  if (isPaused(plan.sent)) return { state: 'Suspended', cause: 'its sender has suspended it', startedAt: undefined };
+  if (isPaused(plan.sent)) return { state: 'Suspended', cause: 'it is suspended', startedAt: undefined };
   if (isHeld(job))
     return {
       ...waitingFor(await (await reading.chains()).ofJob(name), `job/${name}`, namespace, cause),

@@ -124,9 +124,9 @@ async function carryOut(api: KubeApi, configurations: Resource[], say: Say): Pro
   const kept = await restoreTtls(api, say);
   for (const failure of [...held, ...gated]) await say(`could not release ${failure}`);
   for (const failure of kept) await say(`could not give ${failure}`);
-  if (held.length > 0) throw new UserError('some Jobs are still held. Mend the causes above, and run this again');
-  if (gated.length > 0) throw new UserError('some pods are still gated. Mend the causes above, and run this again');
-  if (kept.length > 0) throw new UserError('some Jobs still lack their TTL. Mend the causes above, and run this again');
+  if (held.length > 0) throw new UserError('some Jobs are still held. Fix the causes above, and run this again');
+  if (gated.length > 0) throw new UserError('some pods are still gated. Fix the causes above, and run this again');
+  if (kept.length > 0) throw new UserError('some Jobs still lack their TTL. Fix the causes above, and run this again');
   await say('No Job is held. The history stays.');
 }
 

@@ -18,7 +18,7 @@ async function rerunsIn(api: KubeApi, namespace: string): Promise<string[]> {
     if (spec.outcome !== 'Complete' || run === 'always') return;
     // A Job with no TTL keeps its name taken. A hook is deleted before it is sent again.
     if (role !== 'hook' && kept.has(spec.series)) return;
-    lines.add(`${namespace}/${spec.series}: the next time that it is sent`);
+    lines.add(`${namespace}/${spec.series}: the next time that it is created`);
   };
   await tolerating([404], visit<JobRun>(api, { resource: JOB_RUNS, namespace }, note));
   return [...lines].sort();

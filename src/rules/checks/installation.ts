@@ -8,7 +8,7 @@ import type { JobRun } from '../runs/job-run.js';
 import { check, hasContext, isStillThere, objection } from './check.js';
 
 const NO_RECORD =
-  'jobgate has no record of its Helm release. Grant the chart value rbac.helmReleases, or set jobgate.dev/run: on-change';
+  'jobgate found no release Secret for it. Grant the chart value rbac.helmReleases, or set jobgate.dev/run: on-change';
 const NO_WITNESS =
   'no ServiceAccount, ConfigMap, Service or workload of its application shows that this is the same installation. ' +
   'To skip it all the same, set jobgate.dev/run or jobgate.dev/version';
@@ -43,7 +43,7 @@ export const sameInstallation = check(
         `${show(deploy.release)} is not the installation that the last run saw`,
       );
     if (run.spec.context?.release)
-      return objection('NoRecord', 'doubt', "Helm's record of the release is gone or cannot be read");
+      return objection('NoRecord', 'doubt', "Helm's release Secret is gone or cannot be read");
     if (isVouchedFor(plan)) return [];
     if (deployerOf(plan.origin).releases?.recordsIn) return objection('NoRecord', 'doubt', NO_RECORD);
     return isStillThere(match) ? [] : objection('NoWitness', 'doubt', NO_WITNESS);

@@ -9,7 +9,11 @@ export const seenToStart = check(
     const rejects = plan.settings['on-duplicate'] === 'reject';
     const hidden = inputs.inputs.find((input) => input.hidden && input.state === 'Unreadable')?.hidden;
     if (rejects && isUnchanged) return hidden ? objection('UnknownContext', 'unread', hidden) : [];
-    return objection('UnknownContext', 'doubt', 'jobgate did not see the last run start, so its context is not known');
+    return objection(
+      'UnknownContext',
+      'doubt',
+      'jobgate did not see the last run start, so what it started with is not known',
+    );
   },
   (match) => !hasContext(match),
 );

@@ -21,7 +21,7 @@ function isIdle(run: JobRun, { operation, revision: now }: Deploy): boolean {
 /** A reconciler creates the Job again, and nothing was deployed. */
 export const repeat: GroundRule = {
   offeredBy({ sent, origin, settings }) {
-    if (deployerOf(origin).reconciles(sent)) return 'a reconciler sends it again, and nothing was deployed';
+    if (deployerOf(origin).reconciles(sent)) return 'a reconciler creates it again, and nothing was deployed';
     return settings.run === 'once' && isApplied(sent) ? 'it is applied again, and nothing has changed' : undefined;
   },
   holds({ run, plan }, deploy) {

@@ -27,7 +27,7 @@ export const KINDS = {
   },
   'event-hook': {
     row: 2,
-    description: 'a test, delete, rollback or install-only Helm hook, an Argo CD hook, or a hook sent by hand',
+    description: 'a test, delete, rollback or install-only Helm hook, an Argo CD hook, or a hook created by hand',
     role: 'hook',
     run: 'always',
     ttl: 'keep',
@@ -63,7 +63,7 @@ export const KINDS = {
   },
   direct: {
     row: 6,
-    description: 'sent by kubectl, CI or an API client',
+    description: 'created by kubectl, CI or an API client',
     role: 'task',
     run: 'once',
     ttl: 'remove',

@@ -102,7 +102,7 @@ export async function whyReplacedAfterTtl(
   if ('objections' in judged) return describeObjections(judged.objections);
   if (judged.cause === 'Deploy') return describeSigns(after);
   const isForgotten = recordNameOf(old) && (judged.cause === 'FirstRun' || judged.cause === 'NewVersion');
-  return isForgotten ? 'the record of its run changed' : undefined;
+  return isForgotten ? 'its JobRun changed' : undefined;
 }
 
 /** An update that changes a Job asks for it to run, even to a version that has run, unless a setting pins it. */

@@ -177,7 +177,7 @@ export function loopingUntilMs({ spec: { duplicates } }: JobRun): number {
 }
 
 export const LOOP_WARNING =
-  `this Job was sent again ${LOOP_THRESHOLD} times or more within an hour: its deployer is looping, probably because ` +
+  `this Job was created again ${LOOP_THRESHOLD} times or more within an hour: its deployer is looping, probably because ` +
   'the chart renders differently each time. Render it twice and compare';
 
 /** When the record last ran or matched. */

@@ -43,7 +43,7 @@ const PURPOSES: Record<Hold['purpose'], string> = {
 };
 
 const LET_GO: Record<LetGo['because'], string> = {
-  'no-ledger': 'ran unchecked: jobgate could not read or write the ledger',
+  'no-ledger': 'ran unchecked: jobgate could not read or write its JobRuns',
   'not-held': 'ran unchecked: jobgate did not get to hold it',
   'left-alone': 'released: jobgate is to leave this Job alone',
   mode: 'released: the namespace is not in enforce mode',
@@ -68,7 +68,7 @@ const STATES: Record<Exclude<UnreadyState, 'KindForbidden'>, string> = {
   NotNamespaced: 'only objects in the namespace can be waited for',
   NotComplete: 'not complete',
   Failed: 'failed',
-  NotSent: 'not sent yet in this deploy',
+  NotSent: 'not created yet in this deploy',
   MayBeSent: 'it ran before this rollout, which may be about to change it',
   OtherImage: 'no run with this image',
   NoRecord: 'not found, and no run is on record',
@@ -202,7 +202,7 @@ const SENDERS_REMEDY =
 
 function describeRemedy({ namespace, runs, inMemory }: Remedy): string {
   const command = `kubectl delete jobrun ${runs.join(' ')} -n ${show(namespace)}`;
-  return `To run it again: ${inMemory ? 'restart jobgate, whose ledger is in memory. In a cluster: ' : ''}${command}`;
+  return `To run it again: ${inMemory ? 'restart jobgate, which keeps its runs in memory. In a cluster: ' : ''}${command}`;
 }
 
 export function say(verdict: Verdict, plan: Plan, mood: Mood = 'did'): string {

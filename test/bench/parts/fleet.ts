@@ -79,7 +79,7 @@ async function measure({ options, report }: Bench, bed: Testbed) {
     target: 0,
   });
   report.score({
-    measure: 'From killing the replica on duty until another is',
+    measure: 'From killing the leader until another replica leads',
     detail: `a duplicate took ${whole(quantile(skipsMs, 0.5))} ms at p50, and ${whole(quantile(skipsMs, 1))} at most`,
     result: await takeover!,
     unit: 's',

@@ -85,7 +85,7 @@ export async function createJobgate(
     stop: () => Promise.all(replicas.map((replica) => replica.stop())),
     kill: () => Promise.all(replicas.map((replica) => replica.kill())),
     logs,
-    /** Waits until just one of these replicas is on duty, and returns it. */
+    /** Waits until just one of these replicas is the leader, and returns it. */
     onDuty: (among = replicas.filter((replica) => replica.isRunning())) =>
       eventually(async () => {
         const metrics = await Promise.all(among.map((replica) => replica.metrics()));

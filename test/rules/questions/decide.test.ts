@@ -47,7 +47,12 @@ test.for([
     {},
     'the last run ended early by its successPolicy, or was scaled on the way',
   ],
-  ['has no context', { context: undefined }, {}, 'jobgate did not see the last run start, so its context is not known'],
+  [
+    'has no context',
+    { context: undefined },
+    {},
+    'jobgate did not see the last run start, so what it started with is not known',
+  ],
   ['saw another script', {}, { inputs: script('two') }, 'key run.sh of ConfigMap script changed'],
   ['saw a script that is gone', {}, { inputs: script(undefined, 'Absent') }, 'ConfigMap script was deleted'],
   [
@@ -92,7 +97,7 @@ test.for([
     { deploy: helmAt(2, { release: 'helm/blog' }) },
     'helm/blog is not the installation that the last run saw',
   ],
-  ['has lost its record', {}, { deploy: undefined }, "Helm's record of the release is gone or cannot be read"],
+  ['has lost its record', {}, { deploy: undefined }, "Helm's release Secret is gone or cannot be read"],
 ])('a Job runs again if its run %s', ([, changes, values, detail]) => {
   expect(verdictOn(HOOK, [runOf(HOOK, changes)], values)).toMatchObject({
     outcome: 'run',

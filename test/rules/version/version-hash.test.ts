@@ -34,7 +34,7 @@ const RICH = aJob({
   },
 });
 
-// If one of these fails, the change would rerun every Job in every cluster. Mend the code, not the value.
+// If one of these fails, the change would rerun every Job in every cluster. Fix the code, not the value.
 describe('recipe 1', () => {
   test('hashes exactly the documented text', () => {
     expect(hashOf(aJob())).toBe(
