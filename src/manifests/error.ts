@@ -13,11 +13,11 @@ export function countLineEnds(text: string): number {
 }
 
 /** A stretch of a file, and the line of the file on which it starts. */
-export interface Source {
+export interface SourceText {
   text: string;
   line: number;
 }
 
-export function errorAt({ text, line }: Source, offset: number, message: string): ManifestError {
+export function errorAt({ text, line }: SourceText, offset: number, message: string): ManifestError {
   return new ManifestError(line + countLineEnds(text.slice(0, offset)), message);
 }

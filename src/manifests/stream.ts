@@ -1,9 +1,9 @@
 /** From a file's bytes to the text of each document, and back. */
 
-import { countLineEnds, errorAt, type Source } from './error.js';
+import { countLineEnds, errorAt, type SourceText } from './error.js';
 
 /** One document. Joining every `lead` and `text` gives the file back. */
-export interface Piece extends Source {
+export interface Piece extends SourceText {
   /** What stands before it: a byte order mark, a separator, or both. */
   lead: string;
   format: 'yaml' | 'json';

@@ -2,10 +2,10 @@
 
 import { CST, Lexer, parseDocument, type Document, type YAMLError } from 'yaml';
 import { KUBECTL_TAGS } from './dialect.js';
-import { errorAt, type ManifestError, type Source } from './error.js';
+import { errorAt, type ManifestError, type SourceText } from './error.js';
 
 /** The tree's ranges refer to this `text`, in which every line ends in a line feed. */
-export interface Syntax extends Source {
+export interface Syntax extends SourceText {
   tree: Document.Parsed;
 }
 
@@ -60,7 +60,7 @@ function lineAround(text: string, offset: number): string {
 }
 
 /** A template's own braces confuse the parser, whose complaint would then hide the cause. */
-function explain(source: Source, { code, message, pos: [at] }: YAMLError): ManifestError {
+function explain(source: SourceText, { code, message, pos: [at] }: YAMLError): ManifestError {
   for (const { token, offset } of tokensOf(source.text)) {
     if (token === '{' && /[{%]/.test(source.text.charAt(offset + 1))) return errorAt(source, offset, UNRENDERED);
   }
@@ -113,7 +113,7 @@ function indentContinuation(text: string): string | undefined {
   return text.slice(0, start) + indented + text.slice(end);
 }
 
-export function parseSyntax({ text: raw, line }: Source): Syntax {
+export function parseSyntax({ text: raw, line }: SourceText): Syntax {
   if (isTooLarge(raw)) throw errorAt({ text: raw, line }, 0, TOO_LARGE);
   const lines = raw.replace(/\r\n?/g, '\n').replace(/(?<!\n)$/, '\n');
   // A directive such as %YAML stands before the separator, alone in its piece.

@@ -1,12 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import {
-  CONFIG_MAPS,
-  CONTEXT_RESOURCES,
-  CRDS,
-  ENDPOINT_SLICES,
-  SECRETS,
-  STORAGE_CLASSES,
-} from '../../src/cluster/client/resources.js';
+import { CONFIG_MAPS, CONTEXT_RESOURCES, CRDS, ENDPOINT_SLICES, SECRETS } from '../../src/cluster/client/resources.js';
+import { STORAGE_CLASSES } from '../../src/rules/prerequisites/volume-claim.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
 import { plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';

@@ -1,12 +1,8 @@
 import type { KubeObject } from '../../rules/job/job.js';
+import type { Resource } from '../../rules/job/resource.js';
 import { retry } from '../../runtime/retry.js';
 
-export interface Resource {
-  kind: string;
-  /** `/api/v1`, or `/apis/<group>/<version>`. */
-  root: string;
-  plural: string;
-}
+export type { Resource };
 
 export interface Target {
   resource: Resource;

@@ -10,9 +10,9 @@ import { DONE } from '../../runtime/next.js';
 import { createQueue } from '../../runtime/queue.js';
 import { retry } from '../../runtime/retry.js';
 import { mayI } from '../client/access.js';
-import { ApiError, find, hasStatus, tolerating, type ApiRequest, type KubeApi, type Resource } from '../client/api.js';
+import { ApiError, find, hasStatus, tolerating, type ApiRequest, type KubeApi } from '../client/api.js';
 import { modeOf, readMode } from '../client/namespaces.js';
-import { NAMESPACES } from '../client/resources.js';
+import { CLUSTER_ROLES, NAMESPACES, ROLE_BINDINGS } from '../client/resources.js';
 import { startWatch, type WatchHandlers } from '../client/watch.js';
 
 export const SERVICE_ACCOUNT = 'jobgate';
@@ -20,8 +20,6 @@ export const SERVICE_ACCOUNT = 'jobgate';
 export const NAMESPACE_ROLE = 'jobgate-namespace';
 
 const RBAC = 'rbac.authorization.k8s.io';
-export const ROLE_BINDINGS: Resource = { root: `/apis/${RBAC}/v1`, kind: 'RoleBinding', plural: 'rolebindings' };
-const CLUSTER_ROLES: Resource = { root: `/apis/${RBAC}/v1`, kind: 'ClusterRole', plural: 'clusterroles' };
 
 /** A right that only the role grants, whatever the chart's values. */
 export const ROLE_MARK = { group: 'jobgate.dev', resource: 'jobruns', verb: 'create' };

@@ -1,8 +1,8 @@
 /** Checks that jobgate has the rights that it needs, and reads Secrets only where it was invited. */
 import { isAllowed, type Action } from '../../cluster/client/access.js';
 import { find, list } from '../../cluster/client/api.js';
-import { POLICY_BINDINGS, SERVICE_ACCOUNTS } from '../../cluster/client/resources.js';
-import { NAMESPACE_ROLE, ROLE_BINDINGS, ROLE_MARK, SERVICE_ACCOUNT } from '../../cluster/self/bindings.js';
+import { POLICY_BINDINGS, SERVICE_ACCOUNTS, ROLE_BINDINGS } from '../../cluster/client/resources.js';
+import { NAMESPACE_ROLE, ROLE_MARK, SERVICE_ACCOUNT } from '../../cluster/self/bindings.js';
 import { readConfig } from '../../cluster/self/own-state.js';
 import { CA_SECRET, CONFIG_MAP, KEYS_SECRET, ORDER_POLICIES, WEBHOOK_CONFIGURATION } from '../../rules/job/names.js';
 import { listOf } from '../../rules/job/text.js';
