@@ -488,17 +488,18 @@ describe.concurrent('audit mode', () => {
     expect(writesByJobgate(ns)).toEqual([]);
   });
 
-  test('a TTL that was removed under enforce deletes nothing in audit mode', async () => {
+  test('a running Job gets its TTL back in audit mode, and its run is recorded although the Job then goes', async () => {
     const ns = await bed.namespace({ pods: 'run' });
-    await ns.createJob({ spec: { ttlSecondsAfterFinished: 0 } });
+    expect((await ns.createJob({ spec: { ttlSecondsAfterFinished: 0 } })).spec.ttlSecondsAfterFinished).toBeUndefined();
     await eventually(async () => (await ns.podCount()) === 1);
     await ns.setMode('audit');
-    await runSlowly(ns, { name: 'before', image: 'app:2' });
+    await eventually(async () => expect((await ns.get('Job', 'migrate')).spec.ttlSecondsAfterFinished).toBe(0));
     await ns.finishPods('migrate');
-    await recorded(ns, 'Complete', 'Complete');
-    await runSlowly(ns, { name: 'after', image: 'app:3' });
-    expect((await ns.get('Job', 'migrate')).spec.ttlSecondsAfterFinished).toBeUndefined();
-    expect(await ns.list('Pod')).toHaveLength(3);
+    await ns.gone('migrate');
+    await recorded(ns, 'Complete');
+    const deletions = writesIn(ns).filter(({ verb }) => verb === 'delete');
+    expect(deletions.filter(({ user }) => user.username.includes(JOBGATE_NAMESPACE))).toEqual([]);
+    expect(await ns.podCount()).toBe(1);
   });
 
   test('moving to enforce keeps the history', async () => {
