@@ -2,9 +2,10 @@
 import { helmEventsOf } from '../../rules/job/hooks.js';
 import { imagesOf } from '../../rules/job/image.js';
 import type { KubeObject } from '../../rules/job/job.js';
-import { WAIT_FOR_ANNOTATION, WAIT_LABEL } from '../../rules/job/names.js';
+import { IGNORE_LABEL, WAIT_FOR_ANNOTATION, WAIT_LABEL } from '../../rules/job/names.js';
 import { listOf, show } from '../../rules/job/text.js';
 import { roleOf } from '../../rules/plan/kinds.js';
+import { intendedName } from '../../rules/plan/misspellings.js';
 import { inputsThatCount, type Plan } from '../../rules/plan/plan.js';
 import { objectOf, partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import { podWaitsIn, type Pod } from '../../rules/pods/pod.js';
@@ -32,6 +33,23 @@ function mistakeIn(pod: Pod): string | undefined {
   return prerequisites.length > 0 && pod.spec?.nodeName
     ? 'a pod that sets nodeName cannot wait. Use a nodeSelector'
     : problem;
+}
+
+const namesOn = ({ metadata: { labels, annotations } }: KubeObject): string[] =>
+  Object.keys({ ...labels, ...annotations }).filter((name) => intendedName(name));
+
+/** A chart may give the workload the same labels and annotations as its pods, which does no harm. */
+function misspellingsOn(workload: Workload): string[] {
+  const onPod = namesOn(templateOf(workload));
+  const isRead = (name = ''): boolean => [WAIT_LABEL, WAIT_FOR_ANNOTATION, IGNORE_LABEL].includes(name);
+  const remedy = `For the pods to wait, give their template the label ${WAIT_LABEL}: "true" and the annotation ${WAIT_FOR_ANNOTATION}`;
+  const misplaced = namesOn(workload).filter((name) => !onPod.includes(name) && /\/wait/.test(intendedName(name)!));
+  return [
+    ...(misplaced.length > 0 ? [`${listOf(misplaced.map(show))} on the workload itself has no effect. ${remedy}`] : []),
+    ...onPod
+      .filter((name) => !isRead(name) && isRead(intendedName(name)))
+      .map((name) => `${show(name)} has no effect. Did you mean ${intendedName(name)}?`),
+  ];
 }
 
 /** Kubernetes rounds a percentage of unavailable pods down. A StatefulSet and a DaemonSet replace one pod at a time. */
@@ -75,13 +93,16 @@ export function podWaitsOf(workloads: Workload[], plans: readonly Plan[]): Findi
   const findings: Findings = { mistakes: [], doubts: [] };
   for (const workload of workloads) {
     const pod = templateOf(workload);
-    const about = (text: string): string => `${workload.kind} ${show(workload.metadata.name ?? '')}: ${text}.`;
+    const about = (text: string): string =>
+      `${workload.kind} ${show(workload.metadata.name ?? '')}: ${text}${text.endsWith('?') ? '' : '.'}`;
     const jobs = podWaitsIn(pod).prerequisites.filter(({ kind }) => kind === 'job');
     const onJobs = jobs.map((awaited) => findingsOnJob(pod, awaited, plans));
     const own = [mistakeIn(pod), jobs.length > 0 ? strategyMistakeIn(workload) : undefined].filter(
       (one) => one !== undefined,
     );
-    findings.mistakes.push(...[...own, ...onJobs.flatMap(({ mistakes = [] }) => mistakes)].map(about));
+    findings.mistakes.push(
+      ...[...misspellingsOn(workload), ...own, ...onJobs.flatMap(({ mistakes = [] }) => mistakes)].map(about),
+    );
     findings.doubts.push(...onJobs.flatMap(({ doubts = [] }) => doubts).map(about));
   }
   return findings;

@@ -19,8 +19,8 @@ const KEYS = [...SETTING_KEYS, 'ignore', 'wait', 'mode'];
 /** Finding the nearest name is slow, and nobody reads more. */
 const MAX_NAMES = 20;
 
-/** Such as `jobgate.io/`, `JobGate.dev/`, `jobgate/`, `job-gate.dev/` and `jobgate.dev.`. */
-const LIKE_PREFIX = /^job[-_.]?gates?(?:[^/]*\/|[-_.](?:dev[-_.])?)/i;
+/** Such as `jobgate.io/`, `JobGate.dev/`, `jobgate/`, `job-gate.dev/`, `jobgate.dev.`, `www.jobgate.dev/` and `jobagte.dev/`. */
+const LIKE_PREFIX = /^(?:(?:www\.|dev\.)?job[-_.]?gates?(?:[^/]*\/|[-_.](?:dev[-_.])?)|j[obsgate]{5,7}\.dev\/)/i;
 
 /** The name of jobgate's that this one was probably meant to be. */
 export function intendedName(name: string): string | undefined {
@@ -67,6 +67,7 @@ function inLabel(job: Job, name: string): string | undefined {
 
 function inPodTemplate(name: string): string | undefined {
   const intended = name.startsWith(PREFIX) ? name : intendedName(name);
+  if (intended === WAIT_LABEL || intended === MODE_LABEL) return unknown('label', name);
   const form = intended === name ? '' : `, as ${intended}`;
   return intended && `${show(name)} has no effect on the pod template. Put it on the Job${form}`;
 }
@@ -76,11 +77,16 @@ export function misspellingsIn(job: Job): string[] {
   const alike = (map: object = {}): string[] => Object.keys(map).filter((name) => LIKE_PREFIX.test(name));
   const onJob = alike(annotations).filter((name) => !isSetting(name) && !NOT_SETTINGS.includes(name));
   const notForPods = (map?: object): string[] => alike(map).filter((name) => !isForPods(job, name));
+  const template = job.spec.template.metadata;
+  const onTemplate = [
+    ...notForPods(template?.annotations),
+    ...alike(template?.labels).filter((name) => name !== WAIT_LABEL && labels?.[name] === undefined),
+  ];
   return [
     ...onJob.slice(0, MAX_NAMES).map(inAnnotation),
     ...notForPods(labels)
       .slice(0, MAX_NAMES)
       .map((name) => inLabel(job, name)),
-    ...notForPods(job.spec.template.metadata?.annotations).slice(0, MAX_NAMES).map(inPodTemplate),
+    ...onTemplate.slice(0, MAX_NAMES).map(inPodTemplate),
   ].filter((message) => message !== undefined);
 }

@@ -82,6 +82,13 @@ const padded = (written: Written): string =>
   `${placeOf(written)}: ${quote(written.text)} counts as another value than ${quote(written.text.trim())}. ` +
   'Remove the white space around it';
 
+/** What a script or a pipeline leaves for a missing value. Unlike a template's placeholder, it could be meant. */
+const LIKE_UNSET = /^(?:null|undefined|None)$|\$\(\w[\w.]*\)|^\$[A-Z_]\w*$/;
+
+const unset = (written: Written): string =>
+  `${placeOf(written)}: ${quote(written.text)} looks like a value that was not filled in, and would never change. ` +
+  'Check what renders it';
+
 type Chosen = Omit<Resolution, 'settings' | 'signs'> & { set: Partial<Settings> };
 
 /** The first valid value of each setting. */
@@ -92,7 +99,9 @@ function choose(written: Written[], mistakes: string[], warnings: string[]): Cho
     const value = isTooLong(each) ? undefined : SYNTAX[each.key].parse(each.text);
     if (value === undefined) chosen.errors.push(invalid(each));
     else [(chosen.set as Record<string, unknown>)[each.key], chosen.sources[each.key]] = [value, each.source];
-    if (value !== undefined && EXACT.includes(each.key) && each.text !== each.text.trim()) mistakes.push(padded(each));
+    if (value === undefined || !EXACT.includes(each.key)) continue;
+    if (each.text !== each.text.trim()) mistakes.push(padded(each));
+    if (each.key === 'version' && LIKE_UNSET.test(each.text)) mistakes.push(unset(each));
   }
   return chosen;
 }
@@ -142,12 +151,14 @@ export function resolveSettings(
   const optsIn = gated && (annotated.length > 0 || selected.some((policy) => patternsOf(policy).length > 0));
   if (origin.kind === 'managed' && !optsIn) {
     const ignored = annotated.length > 0 ? ['its settings have no effect on a Job that another controller runs'] : [];
+    // The setting that was meant would have opted the Job in.
+    const mistakes = gated ? misspellingsIn(job) : [];
     return {
       ...withDefaults(job, origin, { run: 'always' }, cluster),
       sources: {},
       errors: [],
-      mistakes: [],
-      warnings: ignored,
+      mistakes,
+      warnings: [...mistakes, ...ignored],
     };
   }
 

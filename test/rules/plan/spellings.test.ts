@@ -71,6 +71,10 @@ describe('a name that has no effect', () => {
       'job-gate.dev/run',
       'jobgate.dev.run',
       'jobgate.dev/Run',
+      'jobgat.dev/run',
+      'jobagte.dev/run',
+      'jobsgate.dev/run',
+      'www.jobgate.dev/run',
     ].map((name) => [name, 'Did you mean jobgate.dev/run?']),
     ['jobgate.dev/wait_for', 'Did you mean jobgate.dev/wait-for?'],
     ['jobgate.dev/timeout', 'Did you mean jobgate.dev/wait-timeout?'],
@@ -91,6 +95,23 @@ describe('a name that has no effect', () => {
   ])('the label %s: %s', ([name, value, warnings]) => {
     expect(plan({ labels: { [name]: value } }).warnings).toEqual(warnings);
   });
+
+  test.for([
+    ['jobgate.dev/ignore', 'has no effect on the pod template. Put it on the Job'],
+    ['jobgate.io/wait', 'For the Job to wait, give it the annotation jobgate.dev/wait-for'],
+  ])("the pod template's label %s", ([name, remedy]) => {
+    const { mistakes } = plan({ labels: { app: 'shop' }, podLabels: { [name]: 'true' } });
+    expect(mistakes).toEqual([expect.stringContaining(remedy)]);
+  });
+
+  test('on the Job of a program that a setting would have opted in, but not on that of a CronJob', () => {
+    const annotations = { 'jobgate.io/run': 'once' };
+    const { origin, warnings } = planJob(job({ annotations }), { policies: [], fieldManager: 'Terraform' });
+    expect([origin.kind, warnings]).toEqual(['managed', [expect.stringContaining('Did you mean jobgate.dev/run?')]]);
+    expect(plan({ annotations: { ...annotations, 'cronjob.kubernetes.io/instantiate': 'manual' } }).warnings).toEqual(
+      [],
+    );
+  });
 });
 
 test.for(['true', 'True', 'TRUE'])('the label ignore: %s counts', (value) => {
@@ -108,6 +129,14 @@ test('white space around a version draws a warning, and still counts, so that no
     'jobgate.dev/version: "v1 " counts as another value than "v1". Remove the white space around it',
   ]);
   expect(hash).not.toBe(annotated('version', 'v1').hash);
+});
+
+test.for([
+  ...['null', 'undefined', 'None', '$TAG', 'v$(Build.BuildId)'].map((text) => [text, 1]),
+  ...['nullable-columns', '$2b$10', '1.4.2'].map((text) => [text, 0]),
+])('the version %s draws %i warnings that it was not filled in', ([text, count]) => {
+  const { mistakes, errors } = annotated('version', text);
+  expect([mistakes, errors]).toEqual([Array(count).fill(expect.stringContaining('not filled in')), []]);
 });
 
 describe('patterns', () => {
