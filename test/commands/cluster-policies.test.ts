@@ -23,20 +23,34 @@ test('any JobPolicy outranks a ClusterJobPolicy, and among those the narrower wi
 
 test('a namespaceSelector is judged by what the files show, and a guess is named', async () => {
   const web = shared('web', { run: 'always' }, OF_WEB);
-  const named = (name) =>
-    shared('named', { run: 'always' }, { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': name } } });
+  const named = (name, labels = {}) =>
+    shared(
+      'named',
+      { run: 'always' },
+      { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': name, ...labels } } },
+    );
   const guess = expect.stringContaining('ClusterJobPolicy web is taken to select the namespace');
   for (const [objects, expected] of [
     [[web, namespace('web')], 'always'],
     [[web, namespace('data')], 'once'],
     [[named('shop')], 'always'],
     [[named('billing')], 'once'],
+    [[named('billing', { team: 'web' })], 'once'],
   ]) {
     const { items, notes } = await advised(job(), ...objects);
     expect(items[0].run).toBe(expected);
     expect(notes).not.toContainEqual(guess);
   }
   expect((await advised(job(), web)).notes).toContainEqual(guess);
+});
+
+test('a JobPolicy of another namespace than that of -n gives no setting, and is a finding', async () => {
+  const elsewhere = policy('JobPolicy', 'p', { selector: { names: ['migrate'] }, settings: { run: 'always' } });
+  elsewhere.metadata.namespace = 'billing';
+  expect(await advised(job(), elsewhere)).toMatchObject({
+    items: [{ run: 'once' }],
+    unmatchedPolicies: [{ name: 'p' }],
+  });
 });
 
 test('mutate applies a ClusterJobPolicy, and names it', async () => {
@@ -58,6 +72,16 @@ const ignoring = (key, text) =>
     annotations: { [`jobgate.dev/${key}`]: text },
     container: { envFrom: [{ configMapRef: { name: 'app-5g7h' } }] },
   });
+const waiting = (prefix) => ({
+  labels: { [`${prefix}/wait`]: 'true' },
+  annotations: { [`${prefix}/wait-for`]: 'sts/db' },
+});
+const deployment = (own, ofPods) => ({
+  apiVersion: 'apps/v1',
+  kind: 'Deployment',
+  metadata: { name: 'app', ...own },
+  spec: { template: { metadata: ofPods } },
+});
 const PRESYNC = { annotations: { 'argocd.argoproj.io/hook': 'PreSync' } };
 
 test.for([
@@ -70,6 +94,8 @@ test.for([
   ['has no spec.settings', [job(), { ...VALID, spec: undefined, settings: { run: 'always' } }]],
   ['"env/BUILD" matches nothing', [ignoring('ignore-fields', 'env/BUILD')]],
   ['"configmap/app" matches nothing', [ignoring('ignore-inputs', 'cm/app')]],
+  ['on the workload itself has no effect', [deployment(waiting('jobgate.dev'), {})]],
+  ['jobgate.io/wait-for has no effect. Did you mean jobgate.dev/wait-for?', [deployment({}, waiting('jobgate.io'))]],
   ['set jobgate.dev/run: on-change', [job(PRESYNC)]],
 ])('advise --strict fails: %s', async ([told, objects]) => {
   const { code, stdout, stderr } = await run('advise - --strict --sender argo-cd', ...objects);
@@ -79,6 +105,7 @@ test.for([
 
 test.for([
   ["another group's JobPolicy", [job(), { ...VALID, apiVersion: 'example.com/v1' }]],
+  ["a workload with its pods' labels and annotations", [deployment(waiting('jobgate.dev'), waiting('jobgate.dev'))]],
   ['a pattern that matches', [ignoring('ignore-inputs', 'cm/app-*')]],
   ['a hook that is no migration', [job({ ...PRESYNC, name: 'smoke-test' })]],
   [

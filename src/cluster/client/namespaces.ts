@@ -4,10 +4,13 @@ import { namespaceKeysOf, policyId, selectsNamespace, type JobPolicy } from '../
 import { find, hasStatus, list, tolerating, type KubeApi } from './api.js';
 import { CLUSTER_JOB_POLICIES, JOB_POLICIES, NAMESPACES } from './resources.js';
 
+export const canOptIn = (name: string | undefined, ownNamespace: string): boolean =>
+  name !== 'kube-system' && name !== ownNamespace;
+
 /** Undefined for a namespace that has not opted in, cannot, or is going away. */
 export function modeOf(namespace: KubeObject | undefined, ownNamespace: string): Mode | undefined {
   const { name, labels, deletionTimestamp } = namespace?.metadata ?? {};
-  if (name === 'kube-system' || name === ownNamespace || deletionTimestamp) return undefined;
+  if (!canOptIn(name, ownNamespace) || deletionTimestamp) return undefined;
   const mode = labels?.[MODE_LABEL];
   return mode === 'enforce' || mode === 'audit' ? mode : undefined;
 }
@@ -27,7 +30,7 @@ export async function readModeOrDeletion(
 }
 
 export interface PolicyOptions {
-  /** Policies that are about to be applied. Each takes the place of the stored one of its name. */
+  /** Policies that are about to be applied, in any namespace. Each takes the place of the stored one of its name. */
   upcoming?: readonly JobPolicy[];
   /** For a person: called, in place of an error, if the cluster's policies or the namespace's labels may not be read. */
   onRefusal?: () => void;
@@ -47,7 +50,8 @@ export async function readPolicies(
     list<JobPolicy>(api, { resource: JOB_POLICIES, namespace }),
     tolerating([404], list<JobPolicy>(api, { resource: CLUSTER_JOB_POLICIES })).catch(refused),
   ]);
-  const all = [...new Map([...own, ...shared, ...upcoming].map((policy) => [policyId(policy), policy])).values()];
+  const coming = upcoming.filter(({ metadata }) => (metadata.namespace || namespace) === namespace);
+  const all = [...new Map([...own, ...shared, ...coming].map((policy) => [policyId(policy), policy])).values()];
   const everywhere = all.filter((policy) => namespaceKeysOf(policy).length === 0);
   if (everywhere.length === all.length) return all;
   const found = await find<KubeObject>(api, { resource: NAMESPACES, name: namespace, metadataOnly: true }).catch(

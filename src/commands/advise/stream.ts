@@ -36,7 +36,7 @@ export async function surveyStream(
   }
   const unmatched = selectingNone(
     inputs.flatMap(({ policies }) => policies),
-    subjects.map(({ plan }) => plan.sent),
+    subjects.map(({ plan: { sent }, namespace }) => ({ ...sent, metadata: { ...sent.metadata, namespace } })),
   );
   const guessed = subjects.some(({ isSenderGuessed }) => isSenderGuessed);
   const notes = guessed

@@ -1,5 +1,5 @@
 import { find, list } from '../../cluster/client/api.js';
-import { modeOf } from '../../cluster/client/namespaces.js';
+import { canOptIn, modeOf } from '../../cluster/client/namespaces.js';
 import { NAMESPACES } from '../../cluster/client/resources.js';
 import type { KubeObject } from '../../rules/job/job.js';
 import { MODE_LABEL, PREFIX, type Mode } from '../../rules/job/names.js';
@@ -25,7 +25,7 @@ function mistakesIn(namespace: KubeObject, ownNamespace: string): Finding[] {
   const { name = '', labels = {}, annotations = {}, deletionTimestamp } = namespace.metadata;
   if (deletionTimestamp || modeOf(namespace, ownNamespace)) return [];
   const value = labels[MODE_LABEL];
-  if (value !== undefined && (name === ownNamespace || name === 'kube-system')) {
+  if (value !== undefined && !canOptIn(name, ownNamespace)) {
     return [warning(`namespace ${name} is labelled, but is always left alone`, 'Run those Jobs in another namespace')];
   }
   if (value !== undefined) {

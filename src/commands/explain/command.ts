@@ -14,7 +14,7 @@ import {
   type Cluster,
   type ClusterOptions,
 } from '../shared/connect.js';
-import { nameOf, planOfInput, readInputs, readObjects, type InputJob } from '../shared/input.js';
+import { nameOf, planOfInput, readInputs, readObjects, type InputFile, type InputJob } from '../shared/input.js';
 import { outputOption, printData, type Io } from '../shared/output.js';
 import { readVisiblePolicies } from '../shared/policies.js';
 import { printExplanations, type Explanation } from './explanation.js';
@@ -27,7 +27,7 @@ interface ExplainOptions extends ClusterOptions {
 
 async function explainOnline(
   cluster: Cluster,
-  entries: InputJob[],
+  { jobs: entries, policies }: InputFile,
   objects: KubeObject[],
   options: ExplainOptions,
 ): Promise<Explanation[]> {
@@ -35,7 +35,7 @@ async function explainOnline(
   const items: Explanation[] = [];
   for (const entry of entries) {
     const namespace = entry.job.metadata.namespace || cluster.namespace;
-    const visible = await readVisiblePolicies(cluster.api, namespace, entry.policies);
+    const visible = await readVisiblePolicies(cluster.api, namespace, policies);
     const plan = planOfInput(entry, options.sender, visible.policies);
     items.push(await explainJob(namespace, plan, { ...visible, objects }));
   }
@@ -66,7 +66,7 @@ async function explainFile(file: string, options: ExplainOptions, io: Io): Promi
   }
   const objects = await readObjects([input!]);
   try {
-    return await withCluster(options, io, (cluster) => explainOnline(cluster, entries, objects, options));
+    return await withCluster(options, io, (cluster) => explainOnline(cluster, input!, objects, options));
   } catch (error) {
     // A cluster that was asked for by name is not one to do without.
     if (!(error instanceof ClusterError) || (options.context ?? options.kubeconfig) !== undefined) throw error;

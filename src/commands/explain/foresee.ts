@@ -103,8 +103,11 @@ export async function foresee(
   const observation = { ...observed, missing };
   const lastRun = latestOf(observation.runs.filter(({ spec }) => spec.series === plan.series));
   const keyless = lastRun && lastRun.spec.versionHash !== plan.hash && reader.deps.person?.keyless;
-  const hidden = manifests.isPartial ? (lastRun?.spec.policies?.filter(isClusterPolicyId) ?? []) : [];
-  if (hidden.length > 0) doubts.push(`you may not read ${describePolicies(hidden)}, which gave the last run a setting`);
+  // A duplicate may be matched with the run of another series.
+  const related = observation.runs.filter((run) => run === lastRun || run.spec.versionHash === plan.hash);
+  const hidden = [...new Set(related.flatMap(({ spec }) => spec.policies ?? []))].filter(isClusterPolicyId);
+  if (manifests.isPartial && hidden.length > 0)
+    doubts.push(`you may not read ${describePolicies(hidden)}, which gave the last run a setting`);
   const byTime =
     reader.deps.person?.keyless && valueOf(observation.facts.inputs)?.inputs.some(({ writtenAt }) => writtenAt);
   return {

@@ -9,6 +9,7 @@ import { classify } from '../../rules/plan/classify.js';
 import { planJob, planStored, type Plan } from '../../rules/plan/plan.js';
 import {
   describePolicies,
+  maySelectNamespace,
   namespaceKeysOf,
   policiesFor,
   policyId,
@@ -78,9 +79,10 @@ function policiesAround(
   const written = namespace ? namespaces.get(namespace) : undefined;
   const labels = { ...written, ...(namespace && { 'kubernetes.io/metadata.name': namespace }) };
   const isOpen = (policy: JobPolicy): boolean => !written && namespaceKeysOf(policy).some((key) => !(key in labels));
+  const selects = written ? selectsNamespace : maySelectNamespace;
   const policies = all.filter((policy) => {
-    const [its, home] = [policy.metadata.namespace, job.metadata.namespace];
-    return (!its || !home || its === home) && (isOpen(policy) || selectsNamespace(policy, labels));
+    const its = policy.metadata.namespace;
+    return (!its || !namespace || its === namespace) && selects(policy, labels);
   });
   const assumptions = policiesFor(job, policies.filter(isOpen)).map(
     (policy) =>

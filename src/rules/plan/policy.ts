@@ -69,6 +69,10 @@ export const namespaceKeysOf = ({ spec }: JobPolicy): string[] =>
 export const selectsNamespace = ({ spec }: JobPolicy, labels: StringMap = {}): boolean =>
   requirementsOf(spec?.namespaceSelector).every((requirement) => meets(requirement, labels));
 
+/** For a namespace of which only these labels are known. */
+export const maySelectNamespace = ({ spec }: JobPolicy, known: StringMap): boolean =>
+  requirementsOf(spec?.namespaceSelector).every((one) => !Object.hasOwn(known, one.key) || meets(one, known));
+
 export const patternsOf = ({ spec }: JobPolicy): string[] => spec?.selector?.names ?? [];
 
 /** Each of these outweighs all those after it. */
