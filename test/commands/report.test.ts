@@ -77,6 +77,19 @@ test('audit tells skips from rejections, and names a Job that would be refused o
     });
   }));
 
+test('a duplicate under a new name is no series that came only once', () =>
+  scenario(async (stage) => {
+    await setMode(stage, 'audit');
+    const { manifest, ...rest } = plainJob('task');
+    for (const name of ['task-1', 'task-2', 'task-3'])
+      await runFor(stage, { ...rest, manifest: { ...manifest, metadata: { ...manifest.metadata, name } } }, 1);
+    expect(await reportOf(stage)).toMatchObject({ ran: 3, wouldReject: 2, seriesSeenOnce: 0 });
+  }));
+
+test.for(['kube-system', 'jobgate-system'])('it does not invite %s to opt in', (namespace) =>
+  scenario(({ api }) => expect(readReport({ api, namespace }, false, {})).rejects.toThrow('always leaves namespace')),
+);
+
 test("audit counts every hook of an operator's idle upgrade, as many as enforce then skips", () =>
   scenario(async (stage) => {
     const objects = [

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { list, tolerating, visit } from '../../cluster/client/api.js';
-import { modeOf, namespaceExists } from '../../cluster/client/namespaces.js';
+import { canOptIn, modeOf, namespaceExists } from '../../cluster/client/namespaces.js';
 import { JOB_RUNS, NAMESPACES } from '../../cluster/client/resources.js';
 import { timestamp } from '../../rules/job/job.js';
 import { MODE_LABEL } from '../../rules/job/names.js';
@@ -25,6 +25,8 @@ const CLEAR_LINE = '\r\u001b[K';
 async function readModes({ api, namespace }: Cluster, isOfAll: boolean): Promise<Map<string, ModeSeen> | undefined> {
   const ownNamespace = await findOwnNamespace(api);
   if (!isOfAll) {
+    if (!canOptIn(namespace, ownNamespace))
+      throw new UserError(`jobgate always leaves namespace ${namespace} alone. Name another with -n, or pass -A`);
     if ((await tolerating([403], namespaceExists(api, namespace))) === false)
       throw new UserError(`there is no namespace ${namespace}. Check -n, or pass -A`);
     return new Map([[namespace, await findMode(api, namespace, ownNamespace)]]);

@@ -74,7 +74,8 @@ function addRun({ totals: sum, series }: Sums, run: JobRun): void {
   const totals = totalsOf(run);
   addTotals(sum, totals);
   sum.secondsWouldSave += duplicates.audited * durationSecondsOf(run);
-  if (sequence === 1 && !superseded && duplicatesIn(totals) === 0) sum.seriesSeenOnce++;
+  // A duplicate under a new name starts a series of its own, and is counted on the run that it matched.
+  if (sequence === 1 && !superseded && cause !== 'Duplicate' && duplicatesIn(totals) === 0) sum.seriesSeenOnce++;
 
   const isChanged = !superseded && Object.hasOwn(OTHER_CHANGES, cause);
   if (!isChanged && duplicatesIn(totals) === 0) return;
