@@ -3,7 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { helmRelease, HELMS, hook, WITNESS } from '../fixtures/helm-release.js';
-import { eventually, job, JOBGATE_NAMESPACE, succeeded, toYaml, useTestbed, warningsOf } from './testbed/index.js';
+import {
+  eventually,
+  inRelease,
+  job,
+  JOBGATE_NAMESPACE,
+  succeeded,
+  toYaml,
+  useTestbed,
+  warningsOf,
+} from './testbed/index.js';
 import { CHART } from './testbed/jobgate.js';
 
 const bed = useTestbed();
@@ -145,6 +154,32 @@ describe.concurrent('a fleet', () => {
     expect(await other.podCount()).toBe(1);
   });
 
+  test('explain takes the policies in a file in place of the stored ones, wherever they then apply', async () => {
+    const ns = await bed.namespace({ labels: { team: 'moved' } });
+    const stored = clusterPolicy('moved', 'moved', { run: 'never' });
+    await bed.api.create(stored);
+    const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': 'another' } };
+    const moved = { ...stored, spec: { ...stored.spec, namespaceSelector } };
+    const foreign = {
+      ...stored,
+      kind: 'JobPolicy',
+      metadata: { name: 'p', namespace: 'another' },
+      spec: { settings: { run: 'always' } },
+    };
+    const runOf = async (...policies) =>
+      (await items(['explain', '-', '-n', ns.name], { stdin: toYaml(job(), ...policies) }))[0].settings[0].value;
+    expect(await Promise.all([runOf(), runOf(moved), runOf(foreign)])).toEqual(['never', 'once', 'never']);
+  });
+
+  test("kubectl's category jobgate stays within the namespace", async () => {
+    const ns = await bed.namespace();
+    await bed.api.create(clusterPolicy('outside', 'nobody', { ttl: 'keep' }));
+    await ns.create({ kind: 'JobPolicy', metadata: { name: 'inside' }, spec: { settings: { ttl: 'keep' } } });
+    // kubectl looks a category up in its cache of discovery, which may be older than the CRDs.
+    const listed = await ns.kubectl(['get', 'jobgate', '-o', 'name', '--cache-dir', bed.directory({})]);
+    expect(succeeded(listed).trim()).toBe('jobpolicy.jobgate.dev/inside');
+  });
+
   test('doctor finds a ClusterJobPolicy that selects no namespace, or no Job', async () => {
     const ns = await bed.namespace({ labels: { team: 'ops' } });
     await ns.runJob();
@@ -188,16 +223,21 @@ describe.concurrent('a fleet', () => {
     await Promise.all([ns.deleteJob('migrate'), ns.deleteJob('seed')]);
     await expect(ns.createJob({ container })).rejects.toThrow('rejected: duplicate');
     const explain = () =>
-      items(['explain', '-', '-n', ns.name], { ...viewer, stdin: toYaml(job({ container }), job(seed)) });
+      items(['explain', '-', '-n', ns.name], {
+        ...viewer,
+        stdin: toYaml(job({ container }), job(seed), job({ ...seed, name: 'renamed' })),
+      });
 
-    const [[told, untold], doctor, [report]] = await Promise.all([
+    const [[told, ...untold], doctor, [report]] = await Promise.all([
       explain(),
       bed.cli(['doctor', '-n', ns.name], viewer),
       items(['report', '-n', ns.name], viewer),
     ]);
     expect(told.verdict.kind).toBe('reject');
     expect(told.notes).toContainEqual(expect.stringContaining('you may not read the ClusterJobPolicies'));
-    expect(untold.verdict.message).toMatch(/^uncertain: you may not read ClusterJobPolicy mobile, which gave/);
+    expect(untold.map(({ verdict }) => verdict.message)).toEqual(
+      Array(2).fill(expect.stringMatching(/^uncertain: you may not read ClusterJobPolicy mobile, which gave/)),
+    );
     expect(doctor).toMatchObject({ code: 0, stdout: expect.stringMatching(/^ok +holds/m) });
     expect(doctor.stdout).toMatch(/^unchecked +jobpolicies +you may not read the ClusterJobPolicies/m);
     expect(report).toMatchObject({ mode: 'enforce', ran: 2, skipped: 0, rejected: 1 });
@@ -274,9 +314,14 @@ test('with hostNetwork and other ports, every part of the chart follows', async 
 });
 
 // Last, and one at a time: each removes jobgate and the CRD.
-test.for(HELMS)(
-  "%s installs the chart's policies along with their CRD, and then updates and removes them",
-  async (helm) => {
+test.for(
+  HELMS.flatMap((helm) => [
+    [helm, 'install'],
+    [helm, 'upgrade'],
+  ]),
+)(
+  "%s %s brings the chart's policies along with their CRD, and then updates and removes them",
+  async ([helm, first]) => {
     const run = async (...args) => succeeded(await bed[helm]([...args, '-n', JOBGATE_NAMESPACE]));
     const deploy = async (command, runs) => {
       const policies = Object.entries(runs).map(
@@ -289,7 +334,9 @@ test.for(HELMS)(
     await bed.jobgate.stop();
     await run('uninstall', 'jobgate', '--no-hooks');
     succeeded(await bed.kubectl(['delete', 'crd', 'clusterjobpolicies.jobgate.dev']));
-    await deploy('install', { a: 'always', b: 'always' });
+    if (first === 'upgrade')
+      await run('install', 'jobgate', inRelease(2, 'charts/jobgate'), `--set=webhook.url=${bed.jobgate.url}`);
+    await deploy(first, { a: 'always', b: 'always' });
     await deploy('upgrade', { a: 'on-change', c: 'once' });
     await deploy('upgrade', { a: 'on-deploy' });
   },

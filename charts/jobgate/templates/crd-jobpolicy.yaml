@@ -48,7 +48,15 @@ metadata:
 spec:
   group: jobgate.dev
   scope: {{ ternary "Cluster" "Namespaced" $isCluster }}
-  names: { kind: {{ $kind }}, listKind: {{ $kind }}List, plural: {{ $plural }}, singular: {{ lower $kind }}, categories: [jobgate] }
+  names:
+    kind: {{ $kind }}
+    listKind: {{ $kind }}List
+    plural: {{ $plural }}
+    singular: {{ lower $kind }}
+    {{- /* kubectl ignores -n for a cluster-scoped kind, so kubectl delete jobgate --all -n shop would reach every namespace. */}}
+    {{- if not $isCluster }}
+    categories: [jobgate]
+    {{- end }}
   versions:
     - name: v1
       served: true
