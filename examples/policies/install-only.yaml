@@ -5,7 +5,7 @@ kind: JobPolicy
 metadata:
   name: install-only
   annotations:
-    # In the same Application, the policy must exist before a pre-install hook is sent.
+    # In the same Application, the policy must exist before a pre-install hook is created.
     argocd.argoproj.io/hook: PreSync
     argocd.argoproj.io/sync-wave: '-100'
 spec:

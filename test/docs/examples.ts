@@ -15,7 +15,7 @@ const VARIES = [
   /\b(\d+(ms|[smhd]))+\b/g,
 ];
 /** Events and records follow the answer that caused them, so these are asked again. */
-const ONLY_READS = /^(kubectl (get|describe|events)|jobgate (runs|explain|doctor|status|report))\b/;
+const ONLY_READS = /^(kubectl (get|describe|events|auth can-i)|jobgate (runs|explain|doctor|status|report))\b/;
 
 const linesOf = (text: string) =>
   VARIES.reduce((masked, pattern) => masked.replace(pattern, '#'), text)

@@ -56,6 +56,13 @@ test.concurrent.each(pagesWith('cluster').map((page, index) => [page, `manual-${
   240_000,
 );
 
+test.concurrent('the command that cleans up after an uninstall names the CRDs that Helm leaves', async () => {
+  const { items } = JSON.parse(await mustRun('kubectl get crd -o json'));
+  const kept = items.filter(({ metadata }) => metadata.annotations?.['helm.sh/resource-policy'] === 'keep');
+  const [, names] = /^kubectl delete crd (.*)/m.exec(read('docs/install.md'));
+  expect(names.split(' ').sort()).toEqual(kept.map(({ metadata }) => metadata.name).sort());
+});
+
 /** The playground's servers, known by the directory in their arguments. */
 function servers() {
   return readdirSync('/proc').filter((pid) => {
