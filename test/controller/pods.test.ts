@@ -151,6 +151,20 @@ test('a rollout that no Helm revision accounts for allows ten seconds for its Jo
     expect(gated(stage)).toEqual([]);
   }));
 
+test("a run that ends between a deploy's workload and its Job is not that of the deploy", () =>
+  scenario(async (stage) => {
+    const { create, send, finish, after } = stage;
+    await send(plainJob('migrate'));
+    await after(MINUTE);
+    await create(PODS, 'app', pod('job/migrate', { owned: true }));
+    await after(SECOND);
+    await finish('migrate');
+    await send(plainJob('migrate', { image: 'migrate:2' }));
+    expect(gated(stage)).toEqual(['app']);
+    await finish('migrate');
+    expect(gated(stage)).toEqual([]);
+  }));
+
 test.for([false, true])(
   'a bare reference follows the image, from a pod and from a Job (the Job is gone: %s)',
   (isGone) =>

@@ -133,11 +133,13 @@ function isYetToCome(awaited: AwaitedJob, { underWay, revision: now }: Deploy, r
 function stateWithoutRevision(awaited: AwaitedJob, pod: WaitingPod, run: JobRun | undefined): UnreadyState | undefined {
   const job = jobMeant(awaited);
   const doneMs = job ? Date.parse(finishedAtOf(job) ?? '') : lastUsedMs(run!);
-  if (doneMs > pod.createdMs) return undefined;
   // jobgate deletes an outdated Job of Argo CD's or Flux's, so that they create it again.
   const wasDeleted = !awaited.job && run?.spec.keptFor !== undefined && deployerOf(run.spec).sendsMissingJobs;
-  if (awaited.runsAgain || wasDeleted) return 'NotSent';
-  return awaited.nowMs < arrivalEndsMs(pod) ? 'MayBeSent' : undefined;
+  if (doneMs <= pod.createdMs && (awaited.runsAgain || wasDeleted)) return 'NotSent';
+  // The Job of the deploy before may end between this one's workload and its Job.
+  const sentMs = Date.parse(job?.metadata.creationTimestamp ?? run!.spec.startedAt);
+  const isOwn = sentMs >= pod.createdMs && doneMs > pod.createdMs;
+  return !isOwn && awaited.nowMs < arrivalEndsMs(pod) ? 'MayBeSent' : undefined;
 }
 
 /** Undefined if it has been done. */
