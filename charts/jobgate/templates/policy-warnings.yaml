@@ -48,7 +48,7 @@ spec:
       expression: >-
         request.resource.resource == 'jobs' && has(object.metadata.annotations) &&
         ['run', 'on-duplicate', 'version', 'series', 'ignore-fields', 'ignore-inputs', 'rerun', 'bound-to', 'wait-for',
-        'wait-timeout', 'concurrency', 'ttl', 'argo-hook', 'replace'].exists(name,
+        'wait-timeout', 'start-timeout', 'concurrency', 'ttl', 'argo-hook', 'replace'].exists(name,
         'jobgate.dev/' + name in object.metadata.annotations)
   validations:
     - expression: variables.mode == 'enforce' || !(variables.hasLabel || variables.hasAnnotation)
