@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { gateNewPod } from '../../src/admission/pod.js';
 import { CONFIG_MAPS, NAMESPACES, PODS, SECRETS } from '../../src/cluster/client/resources.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
-import { helmJob, plainJob } from '../fixtures/cluster/manifests.js';
+import { helmJob, hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND, type Stage } from '../fixtures/cluster/scenario.js';
 
 const GATE = { name: 'jobgate.dev/wait' };
@@ -239,6 +239,74 @@ test('a replaced run counts again once its Job is sent again and rejected', () =
     expect(gated(stage)).toEqual(['app']);
     await expect(send(plainJob('migrate'))).rejects.toThrow();
     await stage.after(SECOND);
+    expect(gated(stage)).toEqual([]);
+  }));
+
+const AFTER_DB = { 'wait-for': 'configmap/db' };
+
+test.for([
+  ['an ordinary Job', helmJob],
+  ['a hook', hook],
+] as const)(
+  "a wait for a series is for %s that is named by Helm's revision, before it comes and while it is held",
+  ([, jobOf]) =>
+    scenario(async (stage) => {
+      const { helm, create, finish, after } = stage;
+      const chart = (image: string, settings = {}) => ({
+        objects: (revision) => [jobOf(`migrate-${revision}`, { image, settings }).manifest],
+      });
+      void helm.upgrade(chart('migrate:1'));
+      await after(SECOND);
+      await finish('migrate-1');
+      await after(MINUTE);
+
+      const revision = helm.begin(chart('migrate:2', AFTER_DB));
+      await create(PODS, 'early', pod('job/migrate', { owned: true, revision: '2' }));
+      void helm.carryOut(revision);
+      await after(SECOND);
+      await create(PODS, 'late', pod('job/migrate', { owned: true, revision: '3' }));
+      await after(MINUTE);
+      expect(gated(stage)).toEqual(['early', 'late']);
+      await create(CONFIG_MAPS, 'db');
+      await finish('migrate-2');
+      expect(gated(stage)).toEqual([]);
+    }),
+);
+
+test('a wait for a series ends under helm --wait if the revision leaves its Job as it is, or has it skipped', () =>
+  scenario(async (stage) => {
+    const { helm, create, finish, send, after } = stage;
+    const named = (name: string) =>
+      helmJob(name, { image: 'migrate:1', settings: { series: 'migrate', version: '1' } });
+    await finish(await send(named('migrate-a')));
+    for (const [index, name] of ['migrate-a', 'migrate-b', 'migrate-b'].entries()) {
+      await after(MINUTE);
+      const { manifest } = named(name);
+      const revision = helm.begin({ objects: [manifest] });
+      await create(PODS, `app-${index}`, pod('job/migrate', { owned: true, revision: `${index}` }));
+      await helm.send(revision, manifest);
+      await after(SECOND);
+      expect(gated(stage)).toEqual([]);
+      helm.end(revision);
+    }
+    expect(stage.pods()).toEqual(['migrate-a']);
+  }));
+
+test('the last run of a series does not stand in for its next Job, which is held or has timed out', () =>
+  scenario(async (stage) => {
+    const { create, send, finish, after, stateOf } = stage;
+    const version = (tag: string, settings = {}) =>
+      plainJob(`migrate-${tag}`, { image: `migrate:${tag}`, settings: { series: 'migrate', ...settings } });
+    await finish(await send(version('a')));
+    await after(MINUTE);
+    await create(PODS, 'app', pod('job/migrate', { owned: true }));
+    await send(version('b', AFTER_DB));
+    await create(PODS, 'older', pod('job/migrate@a'));
+    await after(20 * MINUTE);
+    expect([stateOf('migrate-b'), gated(stage)]).toEqual(['Failed', ['app']]);
+
+    // A Job does not wait for itself by waiting for its series.
+    await finish(await send(version('c', { 'wait-for': 'job/migrate' })));
     expect(gated(stage)).toEqual([]);
   }));
 

@@ -1,6 +1,7 @@
 /** A migration and a workload of each kind, rolled out by each deployer. */
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { SYNTAX } from '../../src/rules/plan/setting-values.js';
 import { eventually, succeeded, useTestbed, warningsOf } from './testbed/index.js';
 
 const DEPLOYERS = ['helm3', 'helm4', 'argo-cd', 'kustomize'];
@@ -260,6 +261,74 @@ describe.concurrent('with jobgate up', { timeout: 900_000 }, () => {
     expect(started()).toEqual(['1', '1']);
   });
 
+  // Without `rollingUpdate`, a StatefulSet creates some of its missing pods from its current revision, not its newest.
+  test('a StatefulSet that creates an outdated pod again starts none, and moves on', async () => {
+    const ns = await bed.namespace({ pods: 'run' });
+    const at = (release) => workload('StatefulSet', `configmap/v${release}`, { release });
+    const spec = { replicas: 3, podManagementPolicy: 'Parallel', updateStrategy: { type: 'RollingUpdate' } };
+    await ns.create({ ...at('1'), spec: { ...at('1').spec, ...spec } });
+    await until(async () => (await ns.list('Pod')).length === 3);
+    await ns.patch('StatefulSet', 'statefulset', { spec: at('2').spec });
+    for (const name of ['v1', 'v2']) await ns.create({ kind: 'ConfigMap', metadata: { name } });
+    await until(() => expect(bed.kubelet.podsStarted(ns.name).map(releaseOf)).toEqual(['2', '2', '2']));
+  });
+
+  test.for(['helm3', 'helm4'])(
+    'under %s --wait a rollout waits for a Job that is named by its revision',
+    async (helm) => {
+      const ns = await bed.namespace({ pods: 'run' });
+      const started = () => bed.kubelet.podsStarted(ns.name).flatMap((pod) => releaseOf(pod) ?? []);
+      for (const release of ['1', '2']) {
+        const [sql, , , , job] = objectsOf({ tag: '1', args: release });
+        const annotations = { 'jobgate.dev/wait-for': `configmap/db-${release}` };
+        const objects = [
+          sql,
+          workload('Deployment', 'job/migrate', { release }),
+          { ...job, metadata: { name: 'migrate-{{ .Release.Revision }}', annotations } },
+        ];
+        const chart = bed.directory({
+          'Chart.yaml': 'apiVersion: v2\nname: shop\nversion: 1.0.0\n',
+          'templates/all.yaml': objects.map((object) => stringify(object)).join('---\n'),
+        });
+        const upgrade = inBackground(
+          ns[helm](['upgrade', '--install', 'shop', chart, '--wait'], { timeoutMs: 400_000 }),
+        );
+        const pod = await until(async () => (await ns.list('Pod')).find((one) => releaseOf(one) === release) ?? false);
+        await told(ns, pod.metadata.name, 'waiting for job/migrate');
+        await told(ns, `migrate-${release}`, `waiting for configmap/db-${release}`);
+        await ns.create({ kind: 'ConfigMap', metadata: { name: `db-${release}` } });
+        await until(() => ns.running(`migrate-${release}`));
+        expect(started()).not.toContain(release);
+        await ns.finishPods(`migrate-${release}`);
+        succeeded(await upgrade);
+      }
+      expect(started()).toEqual(['1', '2']);
+    },
+  );
+
+  test('the last run of a series does not stand in for its next Job, which has timed out waiting', async () => {
+    const ns = await bed.namespace();
+    const series = { 'jobgate.dev/series': 'migrate' };
+    await ns.runJob({ name: 'migrate-a', annotations: series });
+    const waits = {
+      'jobgate.dev/wait-for': 'configmap/db',
+      'jobgate.dev/wait-timeout': '1s',
+      'jobgate.dev/version': 'b',
+    };
+    await ns.createJob({ name: 'migrate-b', annotations: { ...series, ...waits } });
+    await ns.failed('migrate-b');
+    await ns.create(workload('Deployment', 'job/migrate'));
+    await told(ns, undefined, 'waiting for job/migrate (failed)');
+  });
+
+  test('in a namespace that has not opted in, each setting of a Job draws a warning', async () => {
+    const ns = await bed.namespace({ mode: null });
+    for (const setting of Object.keys(SYNTAX)) {
+      const job = await ns.createJob({ annotations: { [`jobgate.dev/${setting}`]: '1' } }, { dryRun: true });
+      expect(warningsOf(job), setting).toEqual([expect.stringContaining('have no effect')]);
+    }
+  });
+
   test('deleting a namespace starts none of its gated pods', async () => {
     const ns = await bed.namespace();
     await ns.create({
@@ -368,7 +437,10 @@ describe('with jobgate down', { timeout: 900_000 }, () => {
     await bed.jobgate.start();
     await Promise.all(
       shops.map(async (shop, index) => {
-        await shop.waiting(next(index), DEPLOYERS[index] === 'kustomize' ? 'waiting for job/migrate' : 'not created yet');
+        await shop.waiting(
+          next(index),
+          DEPLOYERS[index] === 'kustomize' ? 'waiting for job/migrate' : 'not created yet',
+        );
         await shop.deploy(next(index));
       }),
     );

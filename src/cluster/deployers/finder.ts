@@ -46,6 +46,8 @@ export interface ReleaseQuery {
   name: string;
   job?: Job;
   run?: JobRun;
+  /** Given if `name` is that of a series whose Jobs have other names. */
+  isOfSeries?: (manifest: Job) => boolean;
 }
 
 /** Reads one kind of deployer's records. Nothing else does. */

@@ -185,25 +185,26 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
 
   async function intentOf(
     found: FoundRevision,
-    { namespace, name, job: live }: ReleaseQuery,
+    { namespace, name, job: live, isOfSeries }: ReleaseQuery,
   ): Promise<Intent | undefined> {
     const { head, revision, heads } = found;
     // Helm creates a revision's pre-hooks before anything that could be asking.
     const event = `post-${operationIn(found)}`;
-    const index = revision.hooks.findIndex(
-      (one) => one.kind === 'Job' && one.name === name && one.events.includes(event),
-    );
+    const index = revision.hooks.findIndex((one) => {
+      const job = jobOf(one);
+      return job && one.events.includes(event) && (one.name === name || isOfSeries?.(job));
+    });
     const hook = revision.hooks[index] && jobOf(revision.hooks[index]);
     if (hook) {
       const succeeded = (await storage.read(head, true))?.hooks[index]?.lastRun?.phase === 'Succeeded';
       return { to: 'run-hook', job: hook, succeeded };
     }
-    const job = jobNamed(revision.jobs, namespace, name);
+    const job = jobNamed(revision.jobs, namespace, name) ?? revision.jobs.find((one) => isOfSeries?.(one));
     // A revision that failed may not have reached the Job, unless it is the one that created it.
     const createdMs = Date.parse(live?.metadata.creationTimestamp ?? '');
     const applied = heads.slice(1).find((one) => one.status !== 'failed' || one.createdMs <= createdMs);
     const before = job && applied && (await storage.read(applied));
-    return job && { to: 'apply', job, previous: jobNamed(before?.jobs ?? [], namespace, name) };
+    return job && { to: 'apply', job, previous: jobNamed(before?.jobs ?? [], namespace, job.metadata.name) };
   }
 
   async function underWayOf(found: FoundRevision, query: ReleaseQuery): Promise<Deploy['underWay']> {

@@ -3,18 +3,28 @@ import { deployerOf, type Sender } from '../../rules/deployers/deployers.js';
 import { NOT_ASKED, valueOf } from '../../rules/facts/fact.js';
 import type { Missing } from '../../rules/facts/observation.js';
 import type { Job, StoredJob } from '../../rules/job/job.js';
+import { HASH_LABEL } from '../../rules/job/names.js';
 import { outcomeOf } from '../../rules/job/state.js';
 import { isPastTtl } from '../../rules/plan/expiry.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import { partsOfName, type Prerequisite } from '../../rules/plan/setting-values.js';
 import { stampedOrigin } from '../../rules/plan/stamp.js';
 import type { WaitingPod } from '../../rules/pods/pod.js';
-import type { Awaited, Reads, Unready } from '../../rules/prerequisites/kind.js';
+import type { Awaited, Reads, Trigger, Unready } from '../../rules/prerequisites/kind.js';
 import { prerequisiteKind } from '../../rules/prerequisites/kinds.js';
-import { jobMeant, runMeant, versionMeant, whyNotCompleted, type AwaitedJob } from '../../rules/questions/completed.js';
+import {
+  isComingInSeries,
+  isNextInSeries,
+  jobMeant,
+  namesSeries,
+  runMeant,
+  versionMeant,
+  whyNotCompleted,
+  type AwaitedJob,
+} from '../../rules/questions/completed.js';
 import { releaseOf } from '../../rules/runs/context.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
-import { find, list } from '../client/api.js';
+import { find, list, visit } from '../client/api.js';
 import { findJob } from '../client/jobs.js';
 import { JOBS } from '../client/resources.js';
 import type { DeployFinder, ReaderDeps } from '../deployers/finder.js';
@@ -50,7 +60,20 @@ async function deployOf(deps: WaitDeps, namespace: string, seen: AwaitedJob): Pr
   const origin = (job && stampedOrigin(job)) ?? run?.spec;
   const release = (job && origin && deployerOf(origin).releases?.of(job, 'Job')) || releaseOf(run?.spec.context);
   const finder = origin && release && (jobMeant(seen) ?? run) ? deps.finderOf(origin.sender) : undefined;
-  return finder && release ? finder.ofRelease({ namespace, release, name, job, run }) : NOT_ASKED;
+  const isOfSeries = namesSeries(seen) ? (manifest: Job) => isComingInSeries(seen, manifest) : undefined;
+  return finder && release ? finder.ofRelease({ namespace, release, name, job, run, isOfSeries }) : NOT_ASKED;
+}
+
+async function jobInRevision({ api }: ReaderDeps, namespace: string, { deploy }: AwaitedJob): Promise<Job | undefined> {
+  const intent = valueOf(deploy)?.underWay?.intent;
+  return intent?.to === 'apply' ? await findJob(api, namespace, intent.job.metadata.name ?? '') : undefined;
+}
+
+async function nextInSeries({ api }: ReaderDeps, namespace: string, seen: AwaitedJob): Promise<StoredJob | undefined> {
+  let next: StoredJob | undefined;
+  const unsuccessful = { resource: JOBS, namespace, labelSelector: HASH_LABEL, fieldSelector: 'status.successful=0' };
+  await visit<StoredJob>(api, unsuccessful, (job) => void (next ??= isNextInSeries(seen, job) ? job : undefined));
+  return next;
 }
 
 /** Helm creates a Job only in a deploy. Argo CD and Flux do so at any time, which only a rollout waits for. */
@@ -59,29 +82,35 @@ function mayRunAgain({ job, pod, deploy: fact, nowMs }: AwaitedJob): boolean {
   return Boolean(deploy?.revision ? deploy.underWay?.intent : deploy && pod) && isPastTtl(job!, nowMs);
 }
 
+const uidOf = (job: Job | undefined): string | undefined => job?.metadata.uid;
+
 async function completed(deps: WaitDeps, query: WaitQuery, awaited: Awaited): Promise<Unready | undefined> {
   const { policies, waiter, pod } = query;
   const { namespace, name, detail: version } = awaited;
-  const triggers = [{ resource: JOBS, namespace, name }];
+  const triggersOf = (found?: Job): Trigger[] =>
+    [...new Set([name, found?.metadata.name ?? name])].map((one) => ({ resource: JOBS, namespace, name: one }));
   const nowMs = deps.api.nowMs();
   const job = await findJob(deps.api, namespace, name);
   const seen: AwaitedJob = { name, version, waiter, pod, job, policies, nowMs, runs: [], deploy: NOT_ASKED };
   const live = jobMeant(seen);
-  if (live && outcomeOf(live) !== 'Complete') return { state: whyNotCompleted(seen)!, triggers };
+  if (live && outcomeOf(live) !== 'Complete') return { state: whyNotCompleted(seen)!, triggers: triggersOf() };
 
   // A Job that has completed speaks for itself while the ledger is out of reach.
   seen.runs = await (live ? runsOf(deps, namespace, seen).catch(() => []) : runsOf(deps, namespace, seen));
   seen.deploy = await deployOf(deps, namespace, seen);
-  const deploy = valueOf(seen.deploy);
-  if (job && live && mayRunAgain(seen)) seen.runsAgain = await deps.runsAgain(job, policies);
+  const bySeries = namesSeries(seen) ? { ...seen } : undefined;
+  if (bySeries) seen.job = await jobInRevision(deps, namespace, seen);
+  if (jobMeant(seen) && mayRunAgain(seen)) seen.runsAgain = await deps.runsAgain(seen.job as StoredJob, policies);
   const state = whyNotCompleted(seen);
   // A deploy can also end without creating the Job, and no watch of Jobs tells of that.
-  const ending = state === 'NotSent' ? (deploy?.underWay?.trigger ?? []) : [];
-  if (state) return { state, triggers: [triggers, ending].flat() };
-  if (seen.deploy === NOT_ASKED) return undefined;
+  const ending = state === 'NotSent' ? (valueOf(seen.deploy)?.underWay?.trigger ?? []) : [];
+  if (state) return { state, triggers: [triggersOf(seen.job), ending].flat() };
+
   // The deploy may have created the Job, and even ended, since that was read.
-  const now = await findJob(deps.api, namespace, name);
-  return now?.metadata.uid === job?.metadata.uid ? undefined : completed(deps, query, awaited);
+  const next = bySeries && (await nextInSeries(deps, namespace, bySeries));
+  if (next) return { state: outcomeOf(next) ? 'Failed' : 'NotComplete', triggers: triggersOf(next) };
+  const now = seen.deploy === NOT_ASKED ? job : await findJob(deps.api, namespace, name);
+  return uidOf(now) === uidOf(job) ? undefined : completed(deps, query, awaited);
 }
 
 export async function readMissing(deps: WaitDeps, query: WaitQuery): Promise<Missing[]> {

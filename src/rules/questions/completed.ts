@@ -10,6 +10,7 @@ import type { Job } from '../job/job.js';
 import { finishedAtOf, outcomeOf } from '../job/state.js';
 import { planJob, planStored, type Plan } from '../plan/plan.js';
 import type { JobPolicy } from '../plan/policy.js';
+import { isHeld } from '../plan/stamp.js';
 import type { WaitingPod } from '../pods/pod.js';
 import type { UnreadyState } from '../prerequisites/kind.js';
 import { showsInstallation } from '../runs/context.js';
@@ -22,7 +23,7 @@ export interface AwaitedJob {
   /** Who waits: a Job, or a pod. */
   waiter?: Job;
   pod?: WaitingPod;
-  /** The Job of that name, if it exists. */
+  /** The Job of that name or, of a series, the one in Helm's revision, if it exists. */
   job?: Job;
   runs: readonly JobRun[];
   policies: readonly JobPolicy[];
@@ -60,6 +61,28 @@ export function runMeant(found: Found): JobRun | undefined {
   return latestOf(
     found.runs.filter(({ spec }) => version === undefined || (spec.versions ?? [spec.version]).includes(version)),
   );
+}
+
+/** The plan of a new Job does not yet show that the number in its name is that of Helm's revision. */
+const isOfSeries = (name: string, { series }: Plan): boolean => [series, series.replace(/-\d+$/, '')].includes(name);
+
+/** Whether the reference is to a series whose Jobs have other names. A Job of that series means the runs before its own. */
+export function namesSeries({ name, waiter, job, runs, policies }: Found): boolean {
+  const last = latestOf(runs)?.spec;
+  if (job || last?.series !== name || last.job.name === name) return false;
+  return !waiter || !isOfSeries(name, planStored(waiter, policies));
+}
+
+/** Whether a Job of Helm's revision is of the series that the reference names. */
+export const isComingInSeries = ({ name, policies }: Found, manifest: Job): boolean =>
+  isOfSeries(name, planJob(manifest, { policies, fieldManager: 'helm' }));
+
+/** Whether this Job takes the place of the run that is meant, and has not completed. Until it starts it has no run. */
+export function isNextInSeries(found: Found, job: Job): boolean {
+  const isLater = isHeld(job) || Date.parse(job.metadata.creationTimestamp ?? '') >= lastUsedMs(runMeant(found)!);
+  if (!isLater || outcomeOf(job) === 'Complete') return false;
+  const plan = planStored(job, found.policies);
+  return isOfSeries(found.name, plan) && isMeant(found, plan);
 }
 
 /** Where the release cannot be read the run stands, since a wait for a right that nobody grants would never end. */
