@@ -229,6 +229,20 @@ test.for([
   }),
 );
 
+test('an earlier run does not count between the deletion of a replaced Job and the creation of the next', () =>
+  scenario(async (stage) => {
+    const { create, send, finish, after, job } = stage;
+    for (const image of ['migrate:1', 'migrate:2']) await finish(await send(plainJob('migrate', { image })));
+    await after(MINUTE);
+    await create(PODS, 'app', pod('job/migrate@1', { owned: true }));
+    await send(plainJob('migrate', { settings: { 'wait-for': 'configmap/db' } }));
+    await stage.deleteJob('migrate');
+    await after(MINUTE);
+    expect([job('migrate'), gated(stage)]).toEqual([undefined, ['app']]);
+    await finish(await send(plainJob('migrate')));
+    expect(gated(stage)).toEqual([]);
+  }));
+
 test('a replaced run counts again once its Job is sent again and rejected', () =>
   scenario(async (stage) => {
     const { create, send, finish } = stage;

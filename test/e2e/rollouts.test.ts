@@ -138,8 +138,8 @@ async function site(deployer) {
   return { ns, send, trySending, started, live, waiting, serving, endMigration, migrate, deploy, restart };
 }
 
-describe.concurrent('with jobgate up', { timeout: 900_000 }, () => {
-  test.for(DEPLOYERS)(
+function rolloutsUnder(deployers: string[]) {
+  test.concurrent.for(deployers)(
     'under %s a rollout waits for its own run, and the next deploy mends a failure',
     async (deployer) => {
       const shop = await site(deployer);
@@ -175,7 +175,7 @@ describe.concurrent('with jobgate up', { timeout: 900_000 }, () => {
     },
   );
 
-  test.for(DEPLOYERS)(
+  test.concurrent.for(deployers)(
     "under %s a rollout waits when only the migration's ConfigMap changes, and a restart never does",
     async (deployer) => {
       const shop = await site(deployer);
@@ -195,6 +195,13 @@ describe.concurrent('with jobgate up', { timeout: 900_000 }, () => {
       await shop.restart(state);
     },
   );
+}
+
+// kubectl has ten seconds to reach the Job, which a control plane that is busy with the other tests may take.
+describe('with jobgate up and little else to do', { timeout: 900_000 }, () => rolloutsUnder(['kustomize']));
+
+describe.concurrent('with jobgate up', { timeout: 900_000 }, () => {
+  rolloutsUnder(DEPLOYERS.filter((deployer) => deployer !== 'kustomize'));
 
   test('a restart waits neither for a rerun that failed nor for a revision that Helm is stuck in', async () => {
     const shop = await site('helm3');

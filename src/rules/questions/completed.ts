@@ -96,11 +96,12 @@ function whyNoRun({ version, pod, job, runs, nowMs }: AwaitedJob): UnreadyState 
   return pod && nowMs >= arrivalEndsMs(pod) ? 'NoRecord' : 'NotFound';
 }
 
-/** The Job that replaced this run's has not run, and is gone or yet to be created. */
-function lacksSuccessor({ job, runs }: AwaitedJob, run: JobRun): boolean {
-  const { replacedAt } = run.spec;
-  if (job || replacedAt === undefined) return false;
-  return runs.every((other) => other === run || lastUsedMs(other) < Date.parse(replacedAt));
+/** The Job that replaced the last one has not run, and is gone or yet to be created. It may be of any version. */
+function lacksSuccessor({ job, runs }: AwaitedJob): boolean {
+  const isLastReplaced = (run: JobRun): boolean =>
+    run.spec.replacedAt !== undefined &&
+    runs.every((other) => other === run || lastUsedMs(other) < Date.parse(run.spec.replacedAt!));
+  return !job && runs.some(isLastReplaced);
 }
 
 function stateOfRun(awaited: AwaitedJob, run: JobRun): UnreadyState | undefined {
@@ -108,7 +109,7 @@ function stateOfRun(awaited: AwaitedJob, run: JobRun): UnreadyState | undefined 
   const { outcome, series, forgetWith, undoneBy } = run.spec;
   // The deletion asks for another run. In a series that spans names the deployer deletes old versions by itself.
   const isDeleted = outcome === 'Complete' && !job && forgetWith?.name === name && (!version || series === name);
-  if (outcome === 'Forgotten' || isDeleted || lacksSuccessor(awaited, run)) return 'NotFound';
+  if (outcome === 'Forgotten' || isDeleted || lacksSuccessor(awaited)) return 'NotFound';
   if (outcome !== 'Complete') return outcome === 'Failed' ? 'Failed' : 'NotComplete';
   if (isUninstalled(run, deploy)) return 'Uninstalled';
   // A pod has no timeout, so it does not wait for a run that nothing is about to start.
