@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { CRDS, NAMESPACES } from '../../src/cluster/client/resources.js';
+import { CRDS, JOB_POLICIES, NAMESPACES } from '../../src/cluster/client/resources.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
 import { hook, plainJob } from '../fixtures/cluster/manifests.js';
 import { MINUTE, scenario, SECOND } from '../fixtures/cluster/scenario.js';
@@ -111,6 +111,19 @@ describe('wait-for', () => {
       expect(pods()).toEqual(['app']);
     }));
 });
+
+test.for([{ waitFor: ['secret/db'] }, { concurrency: 'queue' }])(
+  "a Job that started during an outage, in spite of a policy's %j, is reported as unchecked",
+  (settings) =>
+    scenario(async ({ create, stop, send, start, pods, events }) => {
+      await create(JOB_POLICIES, 'order', { spec: { settings } });
+      stop();
+      await send(plainJob('task'));
+      await start();
+      expect(pods()).toEqual(['task']);
+      expect(events()).toEqual(['Unchecked']);
+    }),
+);
 
 describe('with an unreadable ledger, a held Job', () => {
   test('runs unchecked after ten seconds under Ignore, and is recorded later', () =>

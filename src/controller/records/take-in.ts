@@ -16,7 +16,7 @@ import type { Plan } from '../../rules/plan/plan.js';
 import type { JobPolicy } from '../../rules/plan/policy.js';
 import { readStamp, recordNameOf } from '../../rules/plan/stamp.js';
 import { withSuggestedRun } from '../../rules/plan/suggestion.js';
-import { admitted } from '../../rules/questions/admit.js';
+import { admitted, asksForOrder } from '../../rules/questions/admit.js';
 import { decide } from '../../rules/questions/decide.js';
 import { runName, type JobRun } from '../../rules/runs/job-run.js';
 import { counted, countedAsSkippable, finished } from '../../rules/runs/transitions.js';
@@ -68,7 +68,12 @@ async function mark(
   return true;
 }
 
-function explanation({ job, plan, mode }: UnheldJob, verdict: Judgement): { event?: EventReason; reason: string } {
+/** Whether jobgate would have stopped the Job, or had it wait. */
+const isUnchecked = ({ job, plan }: UnheldJob, verdict: Judgement): boolean =>
+  verdict.outcome !== 'run' || (asksForOrder(plan) && readStamp(job)?.hold === undefined);
+
+function explanation(unheld: UnheldJob, verdict: Judgement): { event?: EventReason; reason: string } {
+  const { job, plan, mode } = unheld;
   if (mode === 'audit') {
     const refused = plan.errors.length > 0;
     const reason = `audit: ${say(refused ? badSettings(plan.errors) : verdict, plan, 'would')}`;
@@ -78,7 +83,7 @@ function explanation({ job, plan, mode }: UnheldJob, verdict: Judgement): { even
     say({ outcome: 'run', cause: 'Unchecked', because }, plan);
   // Its release has been told and counted.
   if (readStamp(job)?.hold === 'Unchecked') return { reason: unchecked('no-ledger') };
-  if (verdict.outcome === 'run') return { event: 'Admitted', reason: say(verdict, plan) };
+  if (!isUnchecked(unheld, verdict)) return { event: 'Admitted', reason: say(verdict, plan) };
   return { event: 'Unchecked', reason: unchecked('not-held') };
 }
 
@@ -117,9 +122,9 @@ function auditedDuplicate(
 }
 
 /** In audit mode, the cause of the verdict that `enforce` would have given. */
-function causeOf({ plan, mode }: UnheldJob, verdict: Judgement): string {
-  if (mode === 'audit') return plan.errors.length > 0 ? 'BadSetting' : verdict.cause;
-  return verdict.outcome === 'run' ? verdict.cause : 'Unchecked';
+function causeOf(unheld: UnheldJob, verdict: Judgement): string {
+  if (unheld.mode === 'audit') return unheld.plan.errors.length > 0 ? 'BadSetting' : verdict.cause;
+  return isUnchecked(unheld, verdict) ? 'Unchecked' : verdict.cause;
 }
 
 async function write(

@@ -14,14 +14,16 @@ export interface Surroundings {
   awaits?: string;
 }
 
+export const asksForOrder = ({ settings }: Plan): boolean =>
+  settings['wait-for'].length > 0 || settings.concurrency === 'queue';
+
 function purposeOfHold(
   plan: Plan,
   { hasRelatedRun, displacesKeptJob, awaits }: Surroundings,
 ): Hold['purpose'] | undefined {
   const { settings, sources, sent } = plan;
   if (awaits !== undefined) return 'confirm';
-  if (settings['wait-for'].length > 0) return 'prerequisites';
-  if (settings.concurrency === 'queue') return 'queue';
+  if (asksForOrder(plan)) return settings['wait-for'].length > 0 ? 'prerequisites' : 'queue';
   if (settings.run === 'never') return 'pass';
   if (!runsEveryTime(plan) && hasRelatedRun) return 'compare';
   // A name admits one Job at a time. A series that spans names has no such lock.
