@@ -336,8 +336,11 @@ test.for(
     succeeded(await bed.kubectl(['delete', 'crd', 'clusterjobpolicies.jobgate.dev']));
     if (first === 'upgrade')
       await run('install', 'jobgate', inRelease(2, 'charts/jobgate'), `--set=webhook.url=${bed.jobgate.url}`);
-    await deploy(first, { a: 'always', b: 'always' });
-    await deploy('upgrade', { a: 'on-change', c: 'once' });
-    await deploy('upgrade', { a: 'on-deploy' });
+    await deploy(first, { a: 'always', b: 'always', d: 'always', e: 'always' });
+    const uidOf = async (name) => (await bed.api.get('ClusterJobPolicy', name)).metadata.uid;
+    const unchanged = await uidOf('d');
+    await deploy('upgrade', { a: 'on-change', c: 'once', d: 'always', e: 'always' });
+    expect(await uidOf('d')).toBe(unchanged);
+    await deploy('upgrade', { a: 'on-deploy', e: 'once' });
   },
 );

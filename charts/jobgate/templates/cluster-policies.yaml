@@ -1,7 +1,7 @@
 {{- /*
 Helm refuses a manifest whose kind the cluster does not know yet. So in the revision that brings the CRD, the policies
-are hooks. Helm never updates or deletes what a hook has left, so the next revision deletes those with an empty hook of
-the same name, and goes on with ordinary objects.
+are hooks. Helm never updates or deletes what a hook has left, so later revisions adopt those as ordinary objects.
+One that has changed or gone is first deleted, by an empty hook of the same name.
 */}}
 {{- $hasCrd := .Capabilities.APIVersions.Has "jobgate.dev/v1/ClusterJobPolicy" }}
 {{- range $name, $spec := .Values.clusterJobPolicies }}
@@ -26,7 +26,8 @@ spec:
 {{- if $hasCrd }}
 {{- range (lookup "jobgate.dev/v1" "ClusterJobPolicy" "" "").items }}
 {{- $marks := .metadata.annotations | default dict }}
-{{- if and (hasKey $marks "helm.sh/hook") (eq (get $marks "meta.helm.sh/release-name") $.Release.Name) }}
+{{- $isOutdated := ne (toJson .spec) (toJson (get ($.Values.clusterJobPolicies | default dict) .metadata.name)) }}
+{{- if and $isOutdated (hasKey $marks "helm.sh/hook") (eq (get $marks "meta.helm.sh/release-name") $.Release.Name) }}
 ---
 apiVersion: jobgate.dev/v1
 kind: ClusterJobPolicy
