@@ -436,6 +436,14 @@ describe('with jobgate down', { timeout: 900_000 }, () => {
     );
     const unlabelled = [expect.stringContaining('the namespace is not labelled jobgate.dev/mode=enforce')];
     expect(warnings).toEqual([unlabelled, unlabelled, unlabelled, [], unlabelled]);
+    const misplaced = workload('Deployment', 'job/migrate');
+    const { annotations, labels } = misplaced.spec.template.metadata;
+    delete labels['jobgate.dev/wait'];
+    misplaced.metadata.annotations = annotations;
+    misplaced.spec.template.metadata = { labels };
+    expect(warningsOf(await outside.create(misplaced, { dryRun: true }))).toEqual([
+      expect.stringContaining('must be jobgate.dev/wait-for, on the pod template'),
+    ]);
 
     // Without jobgate the Job cannot be replaced, so each deploy fails after it has changed the workloads.
     const next = (index) => (DEPLOYERS[index] === 'kustomize' ? { tag: '2' } : { tag: '1', args: '-all' });

@@ -58,6 +58,11 @@ spec:
     # The webhook says this of a Job and of a pod.
     - expression: request.resource.group != 'apps' || variables.hasLabel == variables.hasAnnotation
       message: the pods will not wait unless their template has both the label jobgate.dev/wait=true and the annotation jobgate.dev/wait-for
+    - expression: >-
+        request.resource.group != 'apps' || variables.hasAnnotation ||
+        ![object.metadata, variables.pod.?metadata.orValue({})].exists(m,
+        dyn(m).?annotations.orValue({}).exists(name, name.matches('(?i)^job-?gate[^/]*/wait[-_]?for$')))
+      message: the pods will not wait, because the annotation must be jobgate.dev/wait-for, on the pod template
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
