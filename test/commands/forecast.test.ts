@@ -300,6 +300,16 @@ describe('explain', () => {
       expect(await deploy(seed)).toBe('run');
     }));
 
+  it('says that the next deploy runs a failed ordinary Job again', () =>
+    scenario(async (stage) => {
+      const { explain } = await install(stage);
+      const seed = helmJob('seed');
+      await stage.finish(await stage.send(seed), 'Failed');
+      const { verdict, notes } = await explain(seed);
+      expect(verdict.kind).toBe('run');
+      expect(notes).toContain(`Job seed has failed. To run it again, deploy, or: jobgate rerun seed -n ${NAMESPACE}`);
+    }));
+
   it('says why run is always', () =>
     scenario(async (stage) => {
       const { explain } = await install(stage);

@@ -11,6 +11,7 @@ import { originFrom, roleOf, storedOrigin } from '../../rules/plan/kinds.js';
 import { planStored, type Plan } from '../../rules/plan/plan.js';
 import { asSent, isHeld, recordNameOf } from '../../rules/plan/stamp.js';
 import { admitByManifest } from '../../rules/questions/admit.js';
+import { runsAgainWithDeploy } from '../../rules/questions/finished-job.js';
 import { lastStoppedAt, lastUsedMs, type JobRun } from '../../rules/runs/job-run.js';
 import { describeRun, say } from '../../rules/verdict/say.js';
 import { UserError } from '../../runtime/errors.js';
@@ -61,6 +62,12 @@ async function besideNamesake(
   if (!job || deployerOf(plan.origin).recreates?.(plan.sent)) return { verdict, notes: [] };
   if (job.metadata.labels?.[HASH_LABEL] !== plan.hash)
     return { verdict, notes: [`Job ${name} exists, so the verdict holds once it is replaced or deleted`] };
+
+  if (runsAgainWithDeploy(job, plan))
+    return {
+      verdict,
+      notes: [`Job ${name} has failed. To run it again, deploy, or: jobgate rerun ${name} -n ${namespace}`],
+    };
 
   const stays = `Job ${name} exists, so applying it again does nothing`;
   if (verdict.kind !== 'run') {

@@ -36,9 +36,10 @@ export async function markDone(cluster: Cluster, jobs: InputJob[], options: Mark
   const entries: RunToRecord[] = [];
   const omitted: Omission[] = [];
   const notes = new Set<string>();
+  const upcoming = jobs.flatMap(({ policies }) => policies);
   for (const input of jobs) {
     const namespace = input.job.metadata.namespace || cluster.namespace;
-    const { policies, isPartial } = await readVisiblePolicies(api, namespace, input.policies);
+    const { policies, isPartial } = await readVisiblePolicies(api, namespace, upcoming);
     if (isPartial) notes.add(`note: ${HIDDEN_POLICIES}`);
     const written = withoutIdentity(planOfInput(input, options.sender, policies));
     const { plan } = await inNextRevision(reader, namespace, written, policies);
