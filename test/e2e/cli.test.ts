@@ -441,11 +441,12 @@ describe('doctor and uninstall', () => {
     expect(await problems('-n', ns.name)).toEqual([unseen]);
 
     const { webhooks } = await bed.api.get(MUTATING, 'jobgate');
-    const { url } = webhooks.at(-2).clientConfig;
+    const indexOf = (entry) => webhooks.findIndex(({ name }) => name === `${entry}.jobgate.dev`);
+    const { url } = webhooks[indexOf('trusted')].clientConfig;
     const { rules } = await bed.api.get('ClusterRole', 'jobgate');
     await bed.api.patch(MUTATING, 'jobgate', [
-      { op: 'add', path: `/webhooks/${webhooks.length - 2}/clientConfig/url`, value: `${url}0` },
-      { op: 'remove', path: `/webhooks/${webhooks.length - 1}` },
+      { op: 'add', path: `/webhooks/${indexOf('trusted')}/clientConfig/url`, value: `${url}0` },
+      { op: 'remove', path: `/webhooks/${indexOf('trusted-create')}` },
     ]);
     await bed.api.patch(VALIDATING, 'jobgate', [
       { op: 'remove', path: '/webhooks/0/clientConfig/caBundle' },

@@ -54,7 +54,7 @@ describe.concurrent('on a real node', { timeout: 600_000 }, () => {
 
     let table = '';
     for await (const line of tableOf(scenes)) table += `${line}\n`;
-    expect(blocksOf(read('README.md')).map(({ body }) => body)).toContain(table);
+    expect(blocksOf(read('docs/order.md')).map(({ body }) => body)).toContain(table);
   });
 
   testSeeing(bed);
