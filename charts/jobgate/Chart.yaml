@@ -1,6 +1,6 @@
 apiVersion: v2
 name: jobgate
-description: An admission webhook that makes a Kubernetes Job run once per version
+description: An admission webhook that makes a Kubernetes Job run exactly when it should
 type: application
 version: 0.2.0
 appVersion: 0.2.0

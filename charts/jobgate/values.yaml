@@ -23,7 +23,7 @@ rbac:
   manageBindings: true
 
 defaults:
-  # Runs a hook on every deploy if it looks like a repair, a check or a backup. See docs/always-run.md.
+  # Runs a hook on every deploy unless it is plainly a migration. See docs/concepts.md.
   detectRepairs: true
 
 replace:
@@ -100,7 +100,7 @@ logLevel: info
 # How long a stopping replica keeps answering, so that the Service drops it first.
 shutdownDelaySeconds: 5
 
-# See docs/performance.md. The server's heap is capped at half of the memory limit.
+# See docs/operations.md. The server's heap is capped at half of the memory limit.
 resources:
   requests:
     cpu: 50m

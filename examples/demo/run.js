@@ -69,7 +69,7 @@ let file = 'start-up';
 try {
   const port = await portOfServer();
   server.stdout.resume();
-  console.log(`jobgate is listening on https://127.0.0.1:${port}, with its ledger in memory`);
+  console.log(`jobgate is listening on https://127.0.0.1:${port}, and keeps its runs in memory`);
   for (file of readdirSync(directory)
     .filter((name) => name.endsWith('.json'))
     .sort()) {

@@ -44,7 +44,7 @@ function createProgram(io: Io): Command {
     version: string;
   };
   const program = new Command('jobgate')
-    .description('Makes a Kubernetes Job run once per version.')
+    .description('Makes a Kubernetes Job run exactly when it should.')
     .version(version)
     .exitOverride()
     .configureOutput({ writeOut: (text) => io.stdout.write(text), writeErr: (text) => io.stderr.write(text) });

@@ -64,8 +64,8 @@ migrate        upgrade-hook   run it on a change, skip repeats
   ground migration, since its name says "migrate"
 
 seal           upgrade-hook   run it on every deploy
-  ground none, so it runs on every deploy: it is not plainly a migration. To skip it when it is
-         unchanged, set jobgate.dev/run: on-change
+  ground none, so it runs on every deploy, since it is not plainly a migration. To skip it when it
+         is unchanged, set jobgate.dev/run: on-change
 
 schema-x7kq2   release        run it on a change, skip repeats
   ground migration, since its name says "schema"

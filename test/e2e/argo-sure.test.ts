@@ -110,7 +110,7 @@ describe.concurrent('Argo CD', { timeout: 360_000 }, () => {
     await app.waitFor({ sync: 'Synced' });
     expect([await ns.podCount(), await reasonOf(ns, 'warm')]).toEqual([
       2,
-      'ran: runs on every deploy: run is on-deploy',
+      'ran: it runs on every deploy, since run is on-deploy',
     ]);
   });
 });

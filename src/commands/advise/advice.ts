@@ -114,8 +114,8 @@ function tuning(plan: Plan, subject: AdvisedJob): Pick<Advice, 'noise' | 'recomm
 function groundOf(plan: Plan, detectRepairs: boolean): Pick<Advice, 'ground' | 'groundEvidence'> {
   const [ground] = plan.settings['on-duplicate'] === 'skip' ? groundsOfferedBy(plan, detectRepairs) : [];
   const why = plan.signs.length > 0 ? `${describeSigns(plan)}. ${TO_SKIP}` : undefined;
-  if (!ground) return { ground: null, groundEvidence: why && `none, so it ${why}` };
-  return { ground: ground.name, groundEvidence: describeGround(ground) + (why ? `. Otherwise it ${why}` : '') };
+  if (!ground) return { ground: null, groundEvidence: why && `none, so ${why}` };
+  return { ground: ground.name, groundEvidence: describeGround(ground) + (why ? `. Otherwise ${why}` : '') };
 }
 
 function notesOn(plan: Plan): string[] {

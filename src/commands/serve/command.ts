@@ -26,7 +26,7 @@ export function register(program: Command, io: Io): void {
     .option('--kubeconfig <file>', 'serve this cluster from outside it')
     .option('--namespace <name>', `where the chart is installed (default: the pod's own, or ${DEFAULT_NAMESPACE})`)
     .option('--host <address>', 'the address to listen on. Empty means every address, IPv4 and IPv6', '127.0.0.1')
-    .option('--port <port>', 'HTTPS port for admission reviews', wholeNumber(65535), 8443)
+    .option('--port <port>', 'HTTPS port of the webhook', wholeNumber(65535), 8443)
     .option('--metrics-port <port>', 'HTTP port for /healthz, /readyz and /metrics', wholeNumber(65535), 9090)
     .option('--tls-cert-file <file>', 'serve this certificate, and reload it when it changes')
     .option('--tls-key-file <file>', 'the key of --tls-cert-file')

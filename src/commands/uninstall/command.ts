@@ -162,9 +162,9 @@ The chart's pre-delete hook runs this command, so helm uninstall alone is usuall
 
 export function register(program: Command, io: Io): void {
   clusterCommand(program, 'uninstall')
-    .summary('stop acting on Jobs, and let the held ones go')
+    .summary('stop acting on Jobs, and start the held ones')
     .description(
-      'Delete the webhook configurations, let every held Job and gated pod go, give Jobs their TTL back, ' +
+      'Delete the webhook configurations, start every held Job and gated pod, give Jobs their TTL back, ' +
         'and list the Jobs that may now run again.',
     )
     .addOption(ownNamespaceOption('-n, --namespace <name>'))

@@ -124,7 +124,7 @@ export function describeSigns({ signs, settings }: Plan): string {
   const evidence = (signs.length === 0 && settings.run !== 'on-deploy' ? [NO_MIGRATION] : signs).map(
     (sign) => sign.evidence,
   );
-  return `runs on every deploy: ${listOf(evidence) || 'run is on-deploy'}`;
+  return `it runs on every deploy, since ${listOf(evidence) || 'run is on-deploy'}`;
 }
 
 function whyNoGround(plan: Plan, after: string | undefined): string {

@@ -192,7 +192,7 @@ describe('the ground', () => {
 
   test('that is missing is named, with the annotation that gives one', () => {
     expect(verdictOn(byOperator, [runOf(byOperator)], { deploy: helmAt(2, { jobThatRan: 'close' }) }).message).toBe(
-      'ran: runs on every deploy: it is not plainly a migration, and Job close has run in this revision. ' +
+      'ran: it runs on every deploy, since it is not plainly a migration, and Job close has run in this revision. ' +
         'To skip it when it is unchanged, set jobgate.dev/run: on-change',
     );
   });
