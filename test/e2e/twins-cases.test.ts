@@ -222,7 +222,7 @@ describe.concurrent('a Job runs', () => {
     await ns.createJob({ annotations: { 'jobgate.dev/wait-for': 'job/first' }, spec });
     await ns.patch('Job', 'migrate', { spec: { completions: 4, parallelism: 4 } });
     expect(await ns.podCount()).toBe(0);
-    await ns.runJob({ name: 'first', image: image(2) });
+    await ns.runJob({ name: 'first', image: 'example.test/first:1' });
     expect((await ns.complete('migrate')).spec).toMatchObject({ completions: 4, parallelism: 4 });
     expect(await ns.podCount('migrate')).toBe(4);
   });
