@@ -65,6 +65,8 @@ export default ts.config(
   ts.configs.recommended,
   { languageOptions: { globals: globals.node } },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }] } },
+  // No type checker reads the tests.
+  { files: ['test/**'], languageOptions: { globals: { NodeJS: false } }, rules: { 'no-undef': 'error' } },
   {
     files: ['src/**'],
     extends: [ts.configs.recommendedTypeChecked],

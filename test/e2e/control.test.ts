@@ -5,6 +5,7 @@ import { PAGES, read } from '../docs/pages.js';
 import { helmRelease, HELMS, hook, IMAGE, WITNESS } from '../fixtures/helm-release.js';
 import { runProgram } from '../fixtures/run-program.js';
 import { builtMain, eventually, job, succeeded, toYaml, useTestbed } from './testbed/index.js';
+import { expectRejected } from './testbed/migrations.js';
 
 const bed = useTestbed({ argo: true, values: { webhook: { timeoutSeconds: 30 } } });
 

@@ -46,6 +46,8 @@ async function medianWithin(limit: number, round: (index: number) => Promise<Cal
 
 async function installed() {
   const ns = await bed.namespace();
+  // Opting in has its own calls.
+  await callsOf(ns, () => eventually(() => ns.get('RoleBinding', 'jobgate-namespace')));
   const { deploy: upgrade } = helmRelease({ bed, ns, helm: 'helm4' }, [WITNESS, hook('post-install, post-upgrade')]);
   const deployed = () => callsOf(ns, () => upgrade().then(() => nothingStuck(ns)));
   const first = await deployed();
@@ -101,7 +103,7 @@ test('four kept Jobs that consume a 500 kB ConfigMap and a Secret cost at most 5
   await ns.create({ kind: 'ConfigMap', metadata: { name: 'seed' }, data: { rows: 'x'.repeat(500_000) } });
   await ns.create({ kind: 'Secret', metadata: { name: 'db' }, stringData: { password: 'word' } });
   const container = { envFrom: [{ configMapRef: { name: 'seed' } }, { secretRef: { name: 'db' } }] };
-  const names = ['a', 'b', 'c', 'd'];
+  const names = [...'abcd'].map((letter) => `${letter}-migrate`);
   const jobs = names.map((name) => job({ name, image: `${name}:1`, container, spec: { ttlSecondsAfterFinished: 0 } }));
   await callsOf(ns, async () => {
     await helmRelease({ bed, ns, helm: 'helm4' }, jobs).deploy();

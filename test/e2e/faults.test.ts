@@ -35,6 +35,16 @@ async function withPlainRun() {
 const expectRejected = (ns) =>
   eventually(() => expect(ns.createJob({ image: 'app:1' }, { dryRun: true })).rejects.toThrow('rejected: duplicate'));
 
+/** For a run of app:2 around a gap in the watches. The gap puts that run in doubt, but it is on record and app:1 runs again. */
+async function expectUpgradeRecorded(ns) {
+  await nothingStuck(ns);
+  const recorded = (await ns.jobRuns()).map(({ spec }) => `${spec.version} ${spec.outcome}`);
+  expect(recorded.toSorted()).toEqual(['1 Complete', '2 Complete']);
+  await ns.deleteJob('migrate');
+  await deploy(ns, 'app:1');
+  expect(await imagesRun(ns)).toEqual(['app:1', 'app:2', 'app:1']);
+}
+
 // Readiness takes 45 s to lapse. So a third replica, which gets no reviews, loses its ledger here and is looked at last.
 let spare;
 beforeAll(async () => {
@@ -125,7 +135,7 @@ test('after 410 Gone, what the watches missed is found by listing', async () => 
   lift();
   listsWait();
 
-  await Promise.all([expectUpgradeCounted(ns), expectRejected(plain)]);
+  await Promise.all([expectUpgradeRecorded(ns), expectRejected(plain)]);
 });
 
 describe.each(['Ignore', 'Fail'])('with failurePolicy %s', (failurePolicy) => {
@@ -219,7 +229,7 @@ test('holds, runs and the ledger outlive a restart of the API server', async () 
   running.setPods('succeed');
   await running.finishPods('migrate');
   await eventually(() => waiting.createJob({ name: 'database', image: 'database:1' }));
-  await Promise.all([expectUpgradeCounted(running), nothingStuck(waiting)]);
+  await Promise.all([expectUpgradeRecorded(running), nothingStuck(waiting)]);
   expect(await imagesRun(waiting)).toEqual(['app:1', 'database:1', 'app:2']);
 });
 

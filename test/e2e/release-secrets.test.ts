@@ -22,10 +22,11 @@ const pause = (events, name, weight) =>
 const bytesRead = (resource?) =>
   proxy.calls.filter((call) => !resource || call.resource === resource).reduce((sum, { bytes }) => sum + bytes, 0);
 
+/** Its image is from another repository than the hook's, so only the deploy says which run it waits for. */
 const waitingPod = (name) => ({
   kind: 'Pod',
   metadata: { name, labels: { 'jobgate.dev/wait': 'true' }, annotations: { 'jobgate.dev/wait-for': 'job/migrate' } },
-  spec: { containers: [{ name: 'app', image: 'example.test/app:1' }] },
+  spec: { containers: [{ name: 'app', image: 'example.test/web:1' }] },
 });
 const appsStarted = (ns) =>
   bed.kubelet.podsStarted(ns.name).filter(({ spec }) => spec.containers[0].name === 'app').length;

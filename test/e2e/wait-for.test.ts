@@ -245,7 +245,7 @@ test.for(['Ignore', 'Fail'])(
     await eventually(async () => {
       const { webhooks } = await bed.api.get('MutatingWebhookConfiguration', 'jobgate');
       expect(webhooks.find(({ name }) => name === 'mutate.jobgate.dev').failurePolicy).toBe(policy);
-      expect(webhooks).toHaveLength(7);
+      expect(webhooks).toHaveLength(9);
     });
     const ns = await bed.namespace();
     await ns.createJob({ annotations: waitFor('job/db-init'), spec: { parallelism: 2, completions: 2 } });
@@ -255,7 +255,9 @@ test.for(['Ignore', 'Fail'])(
     expect(admitted).toBe(policy === 'Ignore');
 
     const env = { KUBECONFIG: bed.cluster.kubeconfig, NAMESPACE: ns.name, JOB: 'migrate' };
-    succeeded(await bed.workspace.run('sh', ['-ec', codeBlock('docs/troubleshooting.md', 'kubectl patch job')], { env }));
+    succeeded(
+      await bed.workspace.run('sh', ['-ec', codeBlock('docs/troubleshooting.md', 'kubectl patch job')], { env }),
+    );
     expect((await ns.complete('migrate')).spec.parallelism).toBe(2);
 
     await bed.jobgate.start();
