@@ -3,7 +3,7 @@ import type { KubeObject, StoredJob } from '../../rules/job/job.js';
 import { isDecided, isPaused } from '../../rules/job/state.js';
 import { blockageOf, isLive, type Blockage, type KubeEvent } from '../../rules/pods/progress.js';
 import type { PodWithStatus } from '../../rules/runs/attempts.js';
-import { list, tolerating, type KubeApi } from '../client/api.js';
+import { tolerating, visit, type KubeApi } from '../client/api.js';
 import { podsOf } from '../client/jobs.js';
 import { EVENTS } from '../client/resources.js';
 
@@ -12,12 +12,17 @@ export interface Progress {
   blockage: Blockage | undefined;
 }
 
-/** The pods of a Job are alike, so the Events of a few speak for all. */
-const MAX_PODS_ASKED = 10;
-
-async function eventsOf(api: KubeApi, { metadata: { namespace, uid } }: KubeObject): Promise<KubeEvent[]> {
-  const listing = list<KubeEvent>(api, { resource: EVENTS, namespace, fieldSelector: `involvedObject.uid=${uid}` });
-  return (await tolerating([403], listing)) ?? [];
+/** One call however many objects there are, since the API server goes through a namespace's Events for each. */
+async function eventsOf(api: KubeApi, namespace: string, subjects: readonly KubeObject[]): Promise<KubeEvent[]> {
+  const uids = new Set(subjects.map(({ metadata }) => metadata.uid));
+  if (uids.size === 0) return [];
+  const fieldSelector = uids.size > 1 ? 'involvedObject.kind=Pod' : `involvedObject.uid=${[...uids][0]}`;
+  const events: KubeEvent[] = [];
+  const listing = visit<KubeEvent>(api, { resource: EVENTS, namespace, fieldSelector }, (event) => {
+    if (uids.has(event.involvedObject.uid)) events.push(event);
+  });
+  await tolerating([403], listing);
+  return events;
 }
 
 export async function readProgress(api: KubeApi, job: StoredJob): Promise<Progress> {
@@ -25,9 +30,7 @@ export async function readProgress(api: KubeApi, job: StoredJob): Promise<Progre
   // A held Job counts as paused here, since it has no parallelism.
   if (isDecided(job) || isPaused(job)) return { pods, blockage: undefined };
   const live = pods.filter(isLive);
-  const asked = live.slice(0, MAX_PODS_ASKED);
-  const subjects = live.length > 0 ? asked.filter(({ status }) => status?.phase === 'Pending') : [job];
-  const events = (await Promise.all(subjects.map((subject) => eventsOf(api, subject)))).flat();
-  const others = live.slice(MAX_PODS_ASKED).filter(({ status }) => status?.phase !== 'Pending');
-  return { pods, blockage: blockageOf(job, live.length > 0 ? [...asked, ...others] : pods, events, api.nowMs()) };
+  const subjects = live.length > 0 ? live.filter(({ status }) => status?.phase === 'Pending') : [job];
+  const events = await eventsOf(api, job.metadata.namespace, subjects);
+  return { pods, blockage: blockageOf(job, pods, events, api.nowMs()) };
 }

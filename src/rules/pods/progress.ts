@@ -63,6 +63,18 @@ function eventsOn({ metadata }: KubeObject, events: readonly KubeEvent[]): KubeE
 export const isLive = ({ metadata, status }: PodWithStatus): boolean =>
   !metadata.deletionTimestamp && status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
 
+/**
+ * The kubelet reports on a pod only when it has dealt with every container. Until a postStart hook or the next pull has
+ * ended, a container that runs is still said to be waiting, and only an Event shows otherwise.
+ */
+function hasStaleStatus(pod: PodWithStatus, events: readonly KubeEvent[]): boolean {
+  const begun = events.filter(({ reason }) => reason === 'Created' || reason === 'Started');
+  return statusesOf(pod).some(
+    (one) =>
+      !hasStarted(one) && begun.some(({ involvedObject }) => involvedObject.fieldPath?.endsWith(`{${one.name}}`)),
+  );
+}
+
 function blockageOfPod(pod: PodWithStatus, events: readonly KubeEvent[], nowMs: number): Blockage | undefined {
   const { name, creationTimestamp } = pod.metadata;
   const scheduled = pod.status?.conditions?.find(({ type }) => type === 'PodScheduled');
@@ -98,7 +110,10 @@ export function blockageOf(
   events: readonly KubeEvent[],
   nowMs: number,
 ): Blockage | undefined {
-  const blockages = pods.filter(isLive).map((pod) => blockageOfPod(pod, eventsOn(pod, events), nowMs));
+  const blockages = pods.filter(isLive).map((pod) => {
+    const own = eventsOn(pod, events);
+    return hasStaleStatus(pod, own) ? undefined : blockageOfPod(pod, own, nowMs);
+  });
   if (blockages.length > 0)
     return blockages.every((one) => one !== undefined) ? blockages.sort((a, b) => b.sinceMs - a.sinceMs)[0] : undefined;
 
@@ -120,11 +135,8 @@ function hasStarted({ state, lastState, restartCount }: Raw<V1ContainerStatus>):
   return !state?.waiting || lastState?.terminated !== undefined || restartCount > 0;
 }
 
-/** A pod on a node that has yet to report may be running. */
-function isUnstarted(pod: PodWithStatus): boolean {
-  const statuses = statusesOf(pod);
-  return statuses.length > 0 ? !statuses.some(hasStarted) : !pod.spec?.nodeName;
-}
+/** Whether the kubelet has reported the start of any of its containers. */
+export const showsStart = (pod: PodWithStatus): boolean => statusesOf(pod).some(hasStarted);
 
 /** Whether it is known that none of the Job's containers has ever started. */
 export function hasNeverStarted(job: Job, pods: readonly PodWithStatus[], blocked: Blockage | undefined): boolean {
@@ -133,6 +145,8 @@ export function hasNeverStarted(job: Job, pods: readonly PodWithStatus[], blocke
   const hadPods =
     succeeded || failed || terminating || ended?.succeeded?.length || ended?.failed?.length || conditions?.length;
   if (hadPods || pods.length < active) return false;
-  // With no pod and nothing in the way, one is being created just now.
-  return pods.length > 0 ? pods.every(isUnstarted) : isHeld(job) || blocked !== undefined;
+  if (pods.some(showsStart)) return false;
+  if (blocked) return true;
+  // With nothing in the way, a pod on a node may be running already, and a missing one is being created just now.
+  return pods.length > 0 ? pods.every(({ spec }) => !spec?.nodeName) : isHeld(job);
 }

@@ -1,5 +1,6 @@
 /** Why a deploy failed or is stuck, with real containers. These tests run on the node of node.test.ts. */
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import {
   builtMain,
@@ -221,6 +222,26 @@ export function testSeeing(bed: NodeTestbed) {
     await ns.deleteJob('work');
   });
 
+  test('nothing stops a container that runs while its pod is still said to be waiting', async () => {
+    const ns = await bed.namespace();
+    // The kubelet reports nothing until this hook ends.
+    const lifecycle = { postStart: { exec: { command: ['sh', '-c', 'sleep 600'] } } };
+    const options = { container: { lifecycle, envFrom: [{ secretRef: { name: 'db' } }] } };
+    const apply = (text: string) =>
+      ns.kubectl(['apply', '--filename=-'], { stdin: toYaml(job(script(text, options))) });
+    const reasonOfWait = async () => (await ns.list('Pod'))[0].status.containerStatuses[0].state.waiting.reason;
+    succeeded(await apply('sleep 600'));
+    await eventually(async () => expect(await reasonOfWait()).toBe('CreateContainerConfigError'), PATIENCE);
+    await ns.create({ kind: 'Secret', metadata: { name: 'db' } });
+    await eventually(async () => (await ns.events()).some(({ reason }) => reason === 'Started'), PATIENCE);
+
+    expect((await apply('true')).stderr).toContain('it has not finished');
+    await ns.patch('Job', 'migrate', { metadata: { annotations: { 'jobgate.dev/start-timeout': '1s' } } });
+    await sleep(15_000);
+    expect(await reasonOfWait()).toBe('CreateContainerConfigError');
+    expect((await ns.get('Job', 'migrate')).status.conditions).toBeUndefined();
+  });
+
   test('an apply replaces a Job that is still held', async () => {
     const ns = await bed.namespace();
     const apply = async (options: JobOptions) =>
@@ -262,6 +283,7 @@ export function testSeeing(bed: NodeTestbed) {
     const { status, inTerminal } = await viewerOf(ns);
     const templates = { 'service.yaml': SERVICE, 'job.yaml': job(script('sleep 600', hook('post-install'))) };
     expect((await ns.helm3(['install', 'shop', bed.chart({ templates }), '--timeout=10s'])).code).toBe(1);
+    await eventually(async () => (await ns.get('Job', 'migrate')).status.ready === 1, PATIENCE);
     expect(await status('shop', '--wait', '--timeout=1s')).toMatchObject({
       code: 5,
       stdout: expect.not.stringContaining('kubectl delete'),
