@@ -32,7 +32,8 @@ export async function readSecretValues(
       (key) => key !== ALL_KEYS && !(key in (secret.data ?? {})),
     );
     if (hasLostKey || !isAsSeenBy(failed, secret)) return undefined;
-    return Object.values(secret.data ?? {}).map((value) => Buffer.from(value, 'base64').toString());
+    // Decoding garbles a binary value, which a program is likely to print in base64.
+    return Object.values(secret.data ?? {}).flatMap((value) => [Buffer.from(value, 'base64').toString(), value]);
   }
   const values = await Promise.all(secretsOf(failed).map(valuesOf));
   return values.every((some) => some !== undefined) ? values.flat() : undefined;

@@ -10,6 +10,10 @@ const MIN_LENGTH_WITHIN_WORD = 4;
 /** The kubelet shares 12 kB among the messages of a pod's containers, so one of this size may have been cut anywhere. */
 const MAYBE_CUT_BYTES = 1000;
 
+/** Colours, and the erasure that grep adds to them. Within a value, they would hide it from the mask but not from a reader. */
+// eslint-disable-next-line no-control-regex
+const COLOURS = /\u001b\[[\d;]*[mK]/g;
+
 type Span = [from: number, to: number];
 
 /** The forms in which a program is likely to print a value, or the password in a connection string. */
@@ -18,8 +22,10 @@ function spellingsOf(value: string): string[] {
     ...value.matchAll(/:\/\/[^\s:/@]*:([^\s@/]+)@|(?:password|pwd)["' ]{0,2}[=:]["' ]{0,2}([^\s"'&;]+)/gi),
   ];
   const parts = [...value.split(/[\r\n]+/), ...passwords.map(([, inUrl, assigned]) => inUrl ?? assigned ?? '')];
+  // Within a longer text, such as `user:password`, base64 spells a value in one of three ways.
+  const offsets = value.length < FRAGMENT_LENGTH ? [0] : [0, 1, 2];
   const encoded = [
-    Buffer.from(value).toString('base64'),
+    ...offsets.map((offset) => Buffer.from(value).subarray(offset).toString('base64')),
     encodeURIComponent(value),
     JSON.stringify(value).slice(1, -1),
   ];
@@ -60,12 +66,13 @@ function remainsIn(text: string, secrets: readonly string[]): Span[] {
   return spans;
 }
 
-function masked(text: string, values: readonly string[]): string {
+function masked(output: string, values: readonly string[]): string {
+  const text = output.replace(COLOURS, '');
   const secrets = [...new Set(values.flatMap(spellingsOf))];
   const spans = [
     ...secrets.flatMap((secret) => (secret.length < FRAGMENT_LENGTH ? wholeIn(text, secret) : [])),
     ...fragmentsIn(text, secrets),
-    ...(Buffer.byteLength(text) >= MAYBE_CUT_BYTES ? remainsIn(text, secrets) : []),
+    ...(Buffer.byteLength(output) >= MAYBE_CUT_BYTES ? remainsIn(text, secrets) : []),
   ];
   const hidden = new Uint8Array(text.length);
   for (const [from, to] of spans) hidden.fill(1, from, to);

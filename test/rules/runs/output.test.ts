@@ -11,11 +11,17 @@ test.each([
   ['a value in a URL', `db://u:${encodeURIComponent(PASSWORD)}@db`, [PASSWORD], 'db://u:***@db'],
   ['a value in JSON', JSON.stringify({ p: PASSWORD }), [PASSWORD], '{"p":"***"}'],
   ['a value in base64', `Basic ${btoa(PASSWORD)}`, [PASSWORD], 'Basic ***'],
+  ['a value with colours in it', 'key=hun\u001b[01;31m\u001b[Kter\u001b[m2', ['hunter2'], 'key=***'],
   ['the password of a connection string', 'bad s3cr3t', ['mysql://shop:s3cr3t@db/shop'], 'bad ***'],
   ['values that overlap', '(abcdef)', ['abcd', 'cdef'], '(***)'],
   ['a very short value, as a word only', 'db: no dbs', ['db', ''], '***: no dbs'],
 ])('masks %s', (_what, text, values, kept) => {
   expect(keptOutput(text, values)).toBe(kept);
+});
+
+test.each(['u', 'us', 'usr'])('masks a password in base64 after the user name %s', (user) => {
+  const kept = keptOutput(btoa(`${user}:${PASSWORD}`), [PASSWORD]);
+  expect(kept).toMatch(/^.{0,8}\*\*\*.{0,4}$/);
 });
 
 test('masks what is left of a value wherever the kubelet has cut it', () => {
