@@ -21,8 +21,12 @@ const REMEDIES: Record<Blockage['cause'], string> = {
   NoPod: 'Make room in the quota, or deploy a Job that is allowed',
 };
 
-export function describeStuck({ metadata }: StoredJob, { cause, detail, sinceMs, pod }: Blockage): Stuck {
-  const command = `kubectl describe ${pod ? `pod ${pod}` : `job ${metadata.name}`} -n ${metadata.namespace}`;
+/** For kubectl: the Job's pod, or the Job itself if it has none. */
+export const subjectOf = ({ metadata }: StoredJob, pod: string | undefined): string =>
+  `${pod ? `pod ${pod}` : `job ${metadata.name}`} -n ${metadata.namespace}`;
+
+export function describeStuck(job: StoredJob, { cause, detail, sinceMs, pod }: Blockage): Stuck {
+  const command = `kubectl describe ${subjectOf(job, pod)}`;
   return { cause, detail, since: timestamp(sinceMs), remedy: `${REMEDIES[cause]}. To see more`, command };
 }
 

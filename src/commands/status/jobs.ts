@@ -1,20 +1,22 @@
 /** The step of one Job, from the Job itself or, once that is gone, from its run. */
+import type { KubeApi } from '../../cluster/client/api.js';
+import { podsOf } from '../../cluster/client/jobs.js';
 import { listWitnesses } from '../../cluster/deployers/gitops.js';
 import { readProgress } from '../../cluster/facts/progress.js';
 import { helmEventsOf, isHook } from '../../rules/job/hooks.js';
 import type { StoredJob } from '../../rules/job/job.js';
 import { REASON_ANNOTATION } from '../../rules/job/names.js';
-import { ENDING_REASONS, endingOf, finishedAtOf, isPaused, outcomeOf } from '../../rules/job/state.js';
+import { ENDING_REASONS, endingOf, finishedAtOf, isDecided, isPaused, outcomeOf } from '../../rules/job/state.js';
 import { planStored, type Plan } from '../../rules/plan/plan.js';
 import { isHeld } from '../../rules/plan/stamp.js';
 import { isGated, type StoredPod } from '../../rules/pods/pod.js';
-import { isStuck } from '../../rules/pods/progress.js';
-import { failureOf, lastFailed, type Failure } from '../../rules/runs/attempts.js';
+import { isStuck, showsStart } from '../../rules/pods/progress.js';
+import { failureOf, lastFailed, type Failure, type PodWithStatus } from '../../rules/runs/attempts.js';
 import { releaseOf } from '../../rules/runs/context.js';
 import { lastStoppedAt, likelyReleaseOf, versionLabel, type JobRun } from '../../rules/runs/job-run.js';
 import { describeRun } from '../../rules/verdict/say.js';
 import { describeFailure } from '../shared/attempts.js';
-import { describeStuck } from '../shared/stuck.js';
+import { describeStuck, subjectOf } from '../shared/stuck.js';
 import type { Found, Reading, Step } from './report.js';
 import { waitingFor } from './workloads.js';
 
@@ -55,7 +57,10 @@ export function stepOfRun(run: JobRun): Found {
   // Its Job has only just gone, and jobgate is about to record how it ended.
   if (outcome === 'Running')
     return { ...step, state: 'Running', cause: 'the Job is gone, and its end is not yet on record' };
-  if (outcome === 'Abandoned') return { ...step, state: 'Abandoned', cause: 'it was deleted before it finished' };
+  if (outcome === 'Abandoned') {
+    const { next } = failedWith(undefined, run.metadata.namespace, job.name, false);
+    return { ...step, state: 'Abandoned', cause: 'it was deleted before it finished', next };
+  }
   const at = lastStoppedAt(run) ?? '';
   if (at < (finishedAt ?? startedAt)) return { ...step, state: 'Complete', cause: reason };
   return {
@@ -82,10 +87,28 @@ async function ifLeftBehind(
     const remedy = comesAlone
       ? 'If Helm is no longer waiting for it, stop it'
       : 'If the release was uninstalled, stop it';
-    return { cause: 'this hook is running, and its release has no other object', next: { remedy, command } };
+    return { cause: 'this hook has not ended, and its release has no other object', next: { remedy, command } };
   }
   const isLate = api.nowMs() - Date.parse(job.metadata.creationTimestamp) > HOOK_PATIENCE_MS;
   return isLate ? { next: { remedy: 'If it hangs, stop it', command } } : {};
+}
+
+function whileUnhindered(job: StoredJob, pods: readonly PodWithStatus[]): Standing {
+  const { namespace, name, annotations } = job.metadata;
+  if (!pods.some(showsStart) && !job.status?.failed && !job.status?.succeeded) {
+    const next = {
+      remedy: 'To see how far it is',
+      command: `kubectl describe ${subjectOf(job, pods[0]?.metadata.name)}`,
+    };
+    return { state: 'Waiting', cause: 'its pod is starting', next, startedAt: undefined };
+  }
+  return {
+    state: 'Running',
+    cause: lastFailed(pods)
+      ? `trying again: ${describeFailure(failureOf(job, pods))}`
+      : annotations?.[REASON_ANNOTATION],
+    next: { remedy: 'To see its output', command: `kubectl logs job/${name} -n ${namespace}` },
+  };
 }
 
 async function whileUnfinished(
@@ -103,6 +126,8 @@ async function whileUnfinished(
       ...waitingFor(await (await reading.chains()).ofJob(name), `job/${name}`, namespace, cause),
       startedAt: undefined,
     };
+
+  if (isDecided(job)) return { state: 'Running', cause: 'it is ending, and waits for its pods to stop' };
 
   const { pods, blockage } = await readProgress(api, job);
   if (blockage && isStuck(blockage, api.nowMs())) {
@@ -126,9 +151,19 @@ async function whileUnfinished(
       ...waitingFor(await (await reading.chains()).ofPod(gated), `pod/${gated.metadata.name}`, namespace),
       startedAt: undefined,
     };
-  const logs = { remedy: 'To see its output', command: `kubectl logs job/${name} -n ${namespace}` };
-  const retry = lastFailed(pods) && { cause: `trying again: ${describeFailure(failureOf(job, pods))}` };
-  return { state: 'Running', cause, next: logs, ...retry, ...(await ifLeftBehind(reading, job, release)) };
+  return { ...whileUnhindered(job, pods), ...(await ifLeftBehind(reading, job, release)) };
+}
+
+/** Only the run has the output, with its Secrets masked. Where it has none, the pod's log may still be there. */
+async function onceFailed(api: KubeApi, job: StoredJob, recorded: Failure | undefined): Promise<Standing> {
+  const { namespace, name } = job.metadata;
+  const pods = recorded?.message ? [] : await podsOf<PodWithStatus>(api, job);
+  const standing = failedWith(recorded ?? failureOf(job, pods), namespace, name, true);
+  const last = lastFailed(pods);
+  const pod = pods.find((one) => lastFailed([one])?.finishedAt === last?.finishedAt);
+  if (!last || !pod) return standing;
+  const command = `kubectl logs ${pod.metadata.name} -c ${last.container} -n ${namespace}`;
+  return { ...standing, next: { remedy: 'Fix the cause and deploy again. To see its output', command } };
 }
 
 async function onceFinished({ api, namespace }: Reading, job: StoredJob, own: JobRun | undefined): Promise<Standing> {
@@ -144,8 +179,7 @@ async function onceFinished({ api, namespace }: Reading, job: StoredJob, own: Jo
     const next = { remedy: 'To see what to do', command: `jobgate explain job/${name} -n ${namespace}` };
     return { state: 'Failed', cause: ending.message, next, startedAt: finishedAtOf(job) };
   }
-  // Only the run has the output, with its Secrets masked.
-  return failedWith(own?.spec.failure ?? failureOf(job, (await readProgress(api, job)).pods), namespace, name, true);
+  return onceFailed(api, job, own?.spec.failure);
 }
 
 /** `run` is the one that the Job made or matched. */

@@ -1,6 +1,7 @@
 /** Reads the last deploy of each release. The role `view` cannot read Helm's Secrets, so nothing here needs them. */
-import { list, visit, type KubeApi } from '../../cluster/client/api.js';
+import { list, tolerating, visit, type KubeApi, type Resource } from '../../cluster/client/api.js';
 import { JOB_RUNS, JOBS, PODS } from '../../cluster/client/resources.js';
+import { createHelmStorage, type RevisionHead } from '../../cluster/deployers/helm-storage.js';
 import type { KubeObject, StoredJob } from '../../rules/job/job.js';
 import { WAIT_LABEL } from '../../rules/job/names.js';
 import { readStamp, recordNameOf } from '../../rules/plan/stamp.js';
@@ -8,7 +9,7 @@ import { DAY_MS } from '../../rules/runs/history.js';
 import type { JobRun } from '../../rules/runs/job-run.js';
 import { createChains, type Chains } from '../shared/chain.js';
 import { stepOfJob, stepOfRun } from './jobs.js';
-import { isUnfinished, lastDeployOf, type Found, type Reading, type ReleaseStatus } from './report.js';
+import { hasFailed, isUnfinished, lastDeployOf, type Found, type Reading, type ReleaseStatus } from './report.js';
 import { stepsOfWorkloads, type LabelledPod } from './workloads.js';
 
 export interface Scope {
@@ -17,6 +18,7 @@ export interface Scope {
   /** A release's name, or the whole of its id. */
   release?: string;
   ownNamespace: string;
+  helmStorage: Resource;
 }
 
 interface Objects {
@@ -42,13 +44,30 @@ async function stepsIn(reading: Reading, { jobs, runs, pods }: Objects): Promise
   return [...gone, ...ofJobs, ...(await stepsOfWorkloads(reading, pods))];
 }
 
+/**
+ * A rollback, or an upgrade that drops a failed hook, may create no Job. Only the labels of Helm's Secrets then show that
+ * the failure is past, to those who may list them.
+ */
+async function deployedRevisionOf(
+  { api, namespace }: Reading,
+  helmStorage: Resource,
+  id: string | undefined,
+  steps: readonly Found[],
+): Promise<RevisionHead | undefined> {
+  if (!id?.startsWith('helm/') || !steps.some(hasFailed)) return undefined;
+  const listing = createHelmStorage(api, () => undefined).list(helmStorage, namespace, id.slice('helm/'.length));
+  const [head] = (await tolerating([403], listing)) ?? [];
+  return head?.status === 'deployed' ? head : undefined;
+}
+
 const isNamed = (id: string | undefined, name: string): boolean => id !== undefined && `/${id}`.endsWith(`/${name}`);
 
 /** Runs outlive their release, and there is no telling when that was uninstalled. */
 const isRecent = (step: Found, nowMs: number): boolean =>
   isUnfinished(step) || step.stays === true || nowMs - Date.parse(step.finishedAt ?? step.createdAt) < DAY_MS;
 
-export async function readStatus(api: KubeApi, { namespace, release, ownNamespace }: Scope): Promise<ReleaseStatus[]> {
+export async function readStatus(api: KubeApi, scope: Scope): Promise<ReleaseStatus[]> {
+  const { namespace, release, ownNamespace } = scope;
   const [runs, pods] = await Promise.all([
     list<JobRun>(api, { resource: JOB_RUNS, namespace }),
     list<LabelledPod>(api, { resource: PODS, namespace, labelSelector: `${WAIT_LABEL}=true` }),
@@ -73,7 +92,9 @@ export async function readStatus(api: KubeApi, { namespace, release, ownNamespac
       const own = steps.filter((step) => step.release === id);
       const recent = own.filter((step) => isRecent(step, api.nowMs()));
       const isWanted = release === undefined ? recent.length > 0 : isNamed(id, release);
-      if (isWanted) items.push(lastDeployOf(name, id, id === undefined ? recent : own));
+      if (!isWanted) continue;
+      const deployed = await deployedRevisionOf(reading, scope.helmStorage, id, own);
+      items.push(lastDeployOf(name, id, id === undefined ? recent : own, deployed));
     }
   }
   return items;

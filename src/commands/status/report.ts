@@ -1,6 +1,7 @@
 /** What `status` finds out. Scripts read these names. */
 import type { KubeApi } from '../../cluster/client/api.js';
 import type { Failure } from '../../rules/runs/attempts.js';
+import { DAY_MS } from '../../rules/runs/history.js';
 import type { Chains } from '../shared/chain.js';
 
 /** One look at one namespace. */
@@ -62,6 +63,14 @@ export interface Found extends Step {
 
 export const isUnfinished = ({ state }: Step): boolean => ['Waiting', 'Running', 'Stuck', 'Blocked'].includes(state);
 
+/** A Job that was deleted before its end has not done its work either. */
+export const hasFailed = ({ state }: Step): boolean => state === 'Failed' || state === 'Abandoned';
+
+export const endMsOf = (step: Step, nowMs: number): number =>
+  isUnfinished(step) ? nowMs : Date.parse(step.finishedAt ?? step.createdAt);
+
+const isJob = ({ name }: Step): boolean => name.startsWith('job/');
+
 const byTime = (a: Step, b: Step): number =>
   (a.startedAt ?? '').localeCompare(b.startedAt ?? '') ||
   a.createdAt.localeCompare(b.createdAt) ||
@@ -70,7 +79,6 @@ const byTime = (a: Step, b: Step): number =>
 /** Those that have started, in that order, and then those that wait: Jobs before workloads. */
 function inOrder(steps: Found[]): Found[] {
   const waiting = steps.filter(({ startedAt }) => !startedAt).sort(byTime);
-  const isJob = ({ name }: Step): boolean => name.startsWith('job/');
   return [
     ...steps.filter(({ startedAt }) => startedAt).sort(byTime),
     ...waiting.filter(isJob),
@@ -80,20 +88,47 @@ function inOrder(steps: Found[]): Found[] {
 
 function stateOf(steps: readonly Step[]): ReleaseStatus['state'] {
   const has = (...states: State[]): boolean => steps.some(({ state }) => states.includes(state));
-  if (has('Failed')) return 'Failed';
+  if (steps.some(hasFailed)) return 'Failed';
   if (has('Stuck', 'Blocked')) return 'Stuck';
   return steps.some(isUnfinished) ? 'Progressing' : 'Settled';
 }
 
-/** The last deploy among the steps of one release. */
-export function lastDeployOf(namespace: string, release: string | undefined, all: readonly Found[]): ReleaseStatus {
+/** The hooks that a failure sets off are created within this time. */
+const AFTERMATH_MS = 60_000;
+
+/** When the last Job was created that followed a pause. A failure ends its deploy, so one before that is of another. */
+function resumedMsOf(jobs: readonly Found[]): number {
+  let [resumedMs, busyUntilMs] = [0, 0];
+  for (const job of jobs) {
+    if (Date.parse(job.createdAt) > busyUntilMs + AFTERMATH_MS) resumedMs = Date.parse(job.createdAt);
+    busyUntilMs = Math.max(busyUntilMs, endMsOf(job, Infinity));
+  }
+  return resumedMs;
+}
+
+/** The last deploy among the steps of one release. `deployed` is Helm's current revision, if that is known to have succeeded. */
+export function lastDeployOf(
+  namespace: string,
+  release: string | undefined,
+  all: readonly Found[],
+  deployed?: { number: number; createdMs: number },
+): ReleaseStatus {
   const byAge = all.toSorted((a, b) => a.createdAt.localeCompare(b.createdAt) || (a.revision ?? 0) - (b.revision ?? 0));
   const latest = new Map(byAge.map((step) => [step.series, step]));
   const newest = byAge.findLast(({ deploy }) => deploy !== undefined);
-  const isCurrent = (step: Found): boolean =>
-    latest.get(step.series) === step && (step.stays || step.deploy === undefined || step.deploy === newest?.deploy);
+  const resumedMs = release === undefined ? 0 : resumedMsOf(byAge.filter(isJob));
+
+  function isOfLastDeploy(step: Found): boolean {
+    const createdMs = Date.parse(step.createdAt);
+    if (hasFailed(step) && createdMs < (deployed?.createdMs ?? 0)) return false;
+    if (step.deploy !== undefined) return step.deploy === newest?.deploy;
+    // Most Jobs of Argo CD and Flux do not say which sync they are of, and may have another name in each.
+    return !isJob(step) || createdMs >= resumedMs - (hasFailed(step) ? 0 : DAY_MS);
+  }
+  const isCurrent = (step: Found): boolean => latest.get(step.series) === step && (step.stays || isOfLastDeploy(step));
   const steps = inOrder(byAge.filter((step) => isUnfinished(step) || isCurrent(step))).map(
     ({ release, series, deploy, revision, stays, ...step }): Step => step,
   );
-  return { namespace, release: release ?? null, revision: newest?.revision, state: stateOf(steps), steps };
+  const revision = deployed?.number ?? newest?.revision;
+  return { namespace, release: release ?? null, revision, state: stateOf(steps), steps };
 }

@@ -2,7 +2,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import { formatDuration } from '../shared/duration.js';
 import { printable } from '../shared/output.js';
-import { isUnfinished, type ReleaseStatus, type Step } from './report.js';
+import { endMsOf, hasFailed, isUnfinished, type ReleaseStatus, type Step } from './report.js';
 
 const WIDTH = 100;
 const MAX_NAME_WIDTH = 38;
@@ -62,9 +62,6 @@ function detailLines(step: Step, hasNext: boolean): string[] {
   return [...(cause ? wrapped(cause, DETAIL) : []), ...outputLines(step), ...advice].map((line) => line.trimEnd());
 }
 
-const endMsOf = (step: Step, nowMs: number): number =>
-  isUnfinished(step) ? nowMs : Date.parse(step.finishedAt ?? step.createdAt);
-
 function barOf(step: Step, [fromMs, toMs]: [number, number], nowMs: number): string {
   const at = (ms: number): number =>
     Math.min(BAR_WIDTH - 1, Math.floor(((ms - fromMs) / Math.max(1, toMs - fromMs)) * BAR_WIDTH));
@@ -96,9 +93,11 @@ function tableOf(steps: readonly Step[], nowMs: number): string[] {
 }
 
 function releaseLines({ namespace, release, revision, state, steps }: ReleaseStatus, nowMs: number): string[] {
-  const agoMs = nowMs - Math.max(...steps.filter((step) => !isUnfinished(step)).map((step) => endMsOf(step, nowMs)));
+  const subject = `${release ?? 'Outside any release,'}${revision ? `, revision ${revision},` : ''} in namespace ${namespace}`;
+  if (steps.length === 0) return wrapped(`${subject}: ${state}, with no Job to run`, '');
+  const ended = steps.filter((step) => (state === 'Failed' ? hasFailed(step) : !isUnfinished(step)));
+  const agoMs = nowMs - Math.max(...ended.map((step) => endMsOf(step, nowMs)));
   const when = state === 'Failed' || state === 'Settled' ? ` ${formatDuration(agoMs)} ago` : '';
-  const subject = `${release ?? 'No release'}${revision ? `, revision ${revision},` : ''} in namespace ${namespace}`;
   const [heading = '', ...rows] = tableOf(steps, nowMs);
   // Beside a Job that needs fixing, advice on the steps that wait for it would only distract.
   const needsFixing = (step: Step): boolean => step.state === 'Failed' || step.state === 'Stuck';
@@ -113,3 +112,18 @@ function releaseLines({ namespace, release, revision, state, steps }: ReleaseSta
 
 export const screenOf = (items: readonly ReleaseStatus[], nowMs: number): string[] =>
   items.flatMap((item, index) => [...(index > 0 ? [''] : []), ...releaseLines(item, nowMs)]);
+
+/** The lines that a terminal of this size can show at once. What needs attention comes first. */
+export function frameOf(items: readonly ReleaseStatus[], nowMs: number, rows: number, columns: number): string[] {
+  const urgency = ({ state }: ReleaseStatus): number => ['Failed', 'Stuck', 'Progressing', 'Settled'].indexOf(state);
+  const lines = screenOf(
+    items.toSorted((a, b) => urgency(a) - urgency(b)),
+    nowMs,
+  );
+  let used = 0;
+  // The last two rows are for the note, and for the cursor.
+  const shown = lines.filter((line) => (used += Math.ceil(widthOf(line) / columns) || 1) <= rows - 2);
+  return used < rows
+    ? lines
+    : [...shown, `... and ${lines.length - shown.length} more lines. To see all, leave out --watch`];
+}
