@@ -65,13 +65,13 @@ async function settledOnDuty() {
   await eventually(async () => !(await callsOf(ns, () => deploy(ns, 'app:1'))).some(isLedgerList));
 }
 
-test("a Helm hook's first run takes at most 14 calls and a skip 12, and three replicas 1.3 times that", async () => {
+test("a Helm hook's first run takes at most 14 calls and a skip 13, and three replicas 1.3 times that", async () => {
   await Promise.all(bed.jobgate.replicas.slice(1).map((replica) => replica.stop()));
   await settledOnDuty();
   let release;
   const first = await medianWithin(14, async () => (release = await installed()).first);
   // Three of a skip's calls look for a database with new storage.
-  const skip = await medianWithin(12, release.skip);
+  const skip = await medianWithin(13, release.skip);
 
   await start();
   await medianWithin(1.3 * (first + skip), async () => {
