@@ -19,7 +19,7 @@ export default defineConfig({
           name: 'e2e',
           include: ['test/e2e/**/*.test.ts'],
           // Each file has a control plane to itself. Its tests mostly wait, so many fit at once.
-          maxWorkers: 2,
+          maxWorkers: 3,
           maxConcurrency: 8,
           sequence: { groupOrder: 1 },
           testTimeout: 240_000,
