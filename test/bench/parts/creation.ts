@@ -104,7 +104,7 @@ export const creation = ({ options, report, withSite }: Bench) =>
       target: 1.25,
     });
     report.figure(
-      "Job creation, p50, if its name ends in a number and so Helm's records are read, and with the two webhooks",
+      "Job creation, p50, if its name ends in a number and so Helm's release Secret is read, and with the two webhooks",
       compared(timesOf('numbered'), theirs),
     );
     report.figure('Job creation, p95, with jobgate and with the two webhooks', bothMs(ours, theirs, 0.95));

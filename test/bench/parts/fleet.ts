@@ -2,7 +2,7 @@ import { eventually, Hopeless } from '../../e2e/testbed/eventually.js';
 import type { Namespace } from '../../e2e/testbed/namespace.js';
 import { JOBGATE_NAMESPACE } from '../../e2e/testbed/replica.js';
 import { startTestbed, type Testbed } from '../../e2e/testbed/testbed.js';
-import { timeToComplete } from '../duplicates.js';
+import { upgrade } from '../duplicates.js';
 import { asPod } from '../image-env.js';
 import { inWorkspace } from '../in-workspace.js';
 import type { Bench } from '../main.js';
@@ -25,7 +25,7 @@ async function inParallel<T>(items: T[], work: (item: T) => Promise<unknown>) {
 }
 
 /** Resolves to the seconds until another replica has the Lease. */
-async function killReplicaOnDuty({ api, jobgate }: Testbed) {
+async function killLeader({ api, jobgate }: Testbed) {
   const holder = async (): Promise<string> => (await api.request('GET', LEASE_PATH)).spec.holderIdentity;
   const killed = await holder();
   await jobgate.replicas.find(({ metricsPort }) => killed.endsWith(`:${metricsPort}`))!.kill();
@@ -37,7 +37,7 @@ async function killReplicaOnDuty({ api, jobgate }: Testbed) {
 /** As Helm sends a hook. A deploy whose review was with the killed replica fails, and is made again. */
 async function deploy(ns: Namespace, version: number) {
   const result = await eventually(() =>
-    timeToComplete(ns, hook('migrate', `1.${version}`)).catch((error) => {
+    upgrade(ns, hook('migrate', `1.${version}`)).catch((error) => {
       throw /failed calling webhook/.test(error.message) ? error : new Hopeless(error.message);
     }),
   );
@@ -60,7 +60,7 @@ async function measure({ options, report }: Bench, bed: Testbed) {
     await inParallel(namespaces.slice(0, versions - begun), async (ns) => {
       const version = ++begun;
       await deploy(ns, version);
-      if (version === Math.ceil(versions / 2)) takeover = killReplicaOnDuty(bed);
+      if (version === Math.ceil(versions / 2)) takeover = killLeader(bed);
       skipsMs.push((await deploy(ns, version)).ms);
       if (version % 250 === 0) console.error(`  ${whole(version * 2)} Jobs`);
     });

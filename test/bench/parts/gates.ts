@@ -40,6 +40,12 @@ export const gates = ({ report, withSite }: Bench) =>
     const ownerReferences = [{ ...owner, name, uid, controller: true }];
     const job = { spec: { restartPolicy: 'Never', containers: [{ name: 'migrate', image: 'example.test/app:1' }] } };
     await ns.create({ kind: 'Job', metadata: { name: 'migrate' }, spec: { template: job } });
+    // Until a Job has a ready pod, jobgate looks now and then whether it is stuck.
+    const running = await eventually(
+      async () => (await ns.list('Pod')).find((pod) => pod.status.phase === 'Running') ?? false,
+    );
+    const conditions = [{ type: 'Ready', status: 'True' }];
+    await ns.patch('Pod', running.metadata.name, { status: { conditions } }, { subresource: 'status' });
 
     const creation = await secondsFor(async () => {
       for (let index = 0; index < PODS; index++)

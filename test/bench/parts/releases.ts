@@ -72,5 +72,5 @@ export const releases = ({ report, withSite }: Bench) =>
     });
     await site.restart();
     const detail = `a ConfigMap of ${whole(await meetBomb(site))} kB`;
-    report.score({ measure: 'Peak memory beside a record that unpacks to five million objects', detail, ...peak() });
+    report.score({ measure: 'Peak memory beside a Helm release that unpacks to five million objects', detail, ...peak() });
   });

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { timeToComplete } from '../duplicates.js';
+import { upgrade } from '../duplicates.js';
 import { sendMany } from '../load.js';
 import type { Bench } from '../main.js';
 import { whole } from '../report.js';
@@ -29,9 +29,9 @@ export const soak = ({ options, report, withSite }: Bench) =>
     }
     async function deploy() {
       for (let turn = 0; Date.now() < endMs; turn++) {
-        const { skipped } = await timeToComplete(ns, hook('soak', `1.${Math.floor(turn / (SKIPS_A_VERSION + 1))}`));
+        const { skipped } = await upgrade(ns, hook('migrate', `1.${Math.floor(turn / (SKIPS_A_VERSION + 1))}`));
         totals[skipped ? 'skipped' : 'ran']++;
-        await ns.deleteJob('soak');
+        await ns.deleteJob('migrate');
         await sleep(250);
       }
     }
