@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { JOB_RUNS, NAMESPACES } from '../../src/cluster/client/resources.js';
 import { readReport } from '../../src/commands/report/command.js';
 import { layoutOf } from '../../src/commands/report/layout.js';
-import { printForTerminal, printMarkdown, printYaml } from '../../src/commands/report/print.js';
+import { printForTerminal, printJson, printMarkdown, printYaml } from '../../src/commands/report/print.js';
 import { createTally } from '../../src/commands/report/tally.js';
 import { NAMESPACE } from '../fixtures/cluster/jobs.js';
 import { hook, plainJob } from '../fixtures/cluster/manifests.js';
@@ -168,6 +168,8 @@ test("a series' name stays text in Markdown, on a terminal and in YAML", async (
   expect(markdown).toContain('Enforce would have saved 3m.\n\nTo enforce:\n\n```sh\nenforce shop\n```\n');
   expect(await printed((io) => printForTerminal(io, layoutOf(items, true)))).not.toContain('\u001b');
   expect(parse(await printed((io) => printYaml(io, items)))).toEqual({ items });
+  for (const some of [[], items, [...items, ...itemsOf(audited('bank', 'migrate'))]])
+    expect(await printed((io) => printJson(io, some))).toBe(`${JSON.stringify({ items: some }, null, 2)}\n`);
 });
 
 test('a report on all namespaces shows ten series of each, a rejection first', async () => {

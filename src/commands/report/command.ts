@@ -8,9 +8,9 @@ import type { JobRun } from '../../rules/runs/job-run.js';
 import { UserError } from '../../runtime/errors.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from '../shared/connect.js';
 import { findMode, findOwnNamespace, optInCommand, type ModeSeen } from '../shared/installation.js';
-import { outputOption, printData, printLines, type Io, type OutputFormat } from '../shared/output.js';
+import { outputOption, printLines, type Io, type OutputFormat } from '../shared/output.js';
 import { layoutOf } from './layout.js';
-import { printForTerminal, printMarkdown, printYaml } from './print.js';
+import { printForTerminal, printJson, printMarkdown, printYaml } from './print.js';
 import { createTally, type NamespaceReport } from './tally.js';
 
 interface ReportOptions extends Omit<ClusterOptions, 'output'> {
@@ -70,7 +70,7 @@ function notesOn(items: NamespaceReport[]): string[] {
 
 async function report(cluster: Cluster, { allNamespaces = false, output }: ReportOptions, io: Io): Promise<void> {
   const items = await readReport(cluster, allNamespaces, io);
-  if (output === 'json') await printData(io, output, { items });
+  if (output === 'json') await printJson(io, items);
   else if (output === 'yaml') await printYaml(io, items);
   else if (output) await printMarkdown(io, layoutOf(items, allNamespaces), timestamp(cluster.api.nowMs()).slice(0, 10));
   else await printForTerminal(io, layoutOf(items, allNamespaces));

@@ -42,6 +42,20 @@ export async function printMarkdown(io: Io, blocks: Block[], date: string): Prom
   for (const block of blocks) await printLines(io.stdout, ['', ...markdownOf(block)]);
 }
 
+/** As `printData` would print them, a namespace at a time. */
+export async function printJson(io: Io, items: NamespaceReport[]): Promise<void> {
+  if (items.length === 0) return printData(io, 'json', { items });
+  await printLines(io.stdout, ['{', '  "items": [']);
+  for (const item of items) {
+    const lines = `${JSON.stringify(item, null, 2)}${item === items.at(-1) ? '' : ','}`.split('\n');
+    await printLines(
+      io.stdout,
+      lines.map((line) => `    ${line}`),
+    );
+  }
+  await printLines(io.stdout, ['  ]', '}']);
+}
+
 /** A namespace at a time: the YAML library's tree of a whole fleet would take hundreds of megabytes. */
 export async function printYaml(io: Io, items: NamespaceReport[]): Promise<void> {
   await printLines(io.stdout, [items.length > 0 ? 'items:' : 'items: []']);
