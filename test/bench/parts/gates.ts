@@ -1,24 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../../e2e/testbed/eventually.js';
+import { startFaultProxy } from '../../e2e/testbed/fault-proxy.js';
+import { asPod } from '../image-env.js';
 import type { Bench } from '../main.js';
-import type { Site } from '../site.js';
 
 const PODS = 500;
 /** Several of jobgate's polls, and one of its resyncs. */
 const REST_MS = 35_000;
 const SLOW = { timeoutMs: 600_000, intervalMs: 250 };
-/** What a pod's wait can lead jobgate to read or write. */
-const RESOURCES = /resource="(pods|jobs|jobruns|rolloutrecords|replicasets|events|secrets)"/;
-/** After a silent session a watch lists one object, of the cluster or by its name, whether or not a pod waits. */
-const OF_WATCHES = /verb="WATCH"|scope="cluster"|scope="resource".*verb="LIST"/;
-
-/** By the API server's count. */
-async function callsSoFar({ bed }: Site) {
-  const lines = (await bed.api.request('GET', '/metrics')).split('\n');
-  const isCall = (line: string) =>
-    line.startsWith('apiserver_request_total{') && RESOURCES.test(line) && !OF_WATCHES.test(line);
-  return lines.filter(isCall).reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
-}
 
 async function secondsFor(work: () => Promise<unknown>) {
   const startedMs = performance.now();
@@ -29,7 +18,11 @@ async function secondsFor(work: () => Promise<unknown>) {
 /** The pods of one ReplicaSet wait for a Job, and are released when it completes. */
 export const gates = ({ report, withSite }: Bench) =>
   withSite(async (site) => {
+    const proxy = await startFaultProxy(site.bed.cluster);
+    await site.bed.jobgate.stop();
+    await site.bed.jobgate.start({ ...asPod(), apiServerUrl: proxy.url });
     const ns = await site.bed.namespace({ pods: 'run' });
+    const callsSoFar = () => proxy.calls.filter(({ path, isWatch }) => !isWatch && path.includes(ns.name)).length;
     const labels = { 'jobgate.dev/wait': 'true', 'pod-template-hash': 'one' };
     const metadata = { labels, annotations: { 'jobgate.dev/wait-for': 'job/migrate' } };
     const spec = { containers: [{ name: 'app', image: 'example.test/app:1' }] };
@@ -52,12 +45,12 @@ export const gates = ({ report, withSite }: Bench) =>
         await ns.create({ kind: 'Pod', metadata: { ...metadata, name: `app-${index}`, ownerReferences }, spec });
     });
     await eventually(async () => (await ns.events()).filter(({ reason }) => reason === 'Waiting').length >= PODS, SLOW);
-    const before = await callsSoFar(site);
+    const before = callsSoFar();
     await sleep(REST_MS);
     report.score({
       measure: `API calls for ${PODS} gated pods at rest`,
       detail: `in ${REST_MS / 1000} s`,
-      result: (await callsSoFar(site)) - before,
+      result: callsSoFar() - before,
       unit: 'calls',
       target: 0,
     });
@@ -73,4 +66,5 @@ export const gates = ({ report, withSite }: Bench) =>
       unit: 'times',
       target: 10,
     });
+    await proxy.close();
   });
