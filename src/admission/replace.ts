@@ -26,6 +26,7 @@ import {
   FAILED_BEFORE,
   givesWayToDeploy,
   isReplaceable,
+  isSkippedOnUpdate,
   runsAgainWithDeploy,
   updateAsksToRun,
   whyReplacedAfterTtl,
@@ -103,14 +104,14 @@ async function obstacleTo({ review, cluster, fields }: Attempt, { live, trial }:
   return trial instanceof ApiError ? `the new Job would be refused: ${trial.message}` : undefined;
 }
 
-/** Only a creation is rejected, so the runs that would reject the new Job are set aside, unless a setting pins the Job. */
+/** An update asks for a run, so the runs that would stop the new Job are set aside, unless a setting pins the Job. */
 async function runsInTheWay(
   { gate }: AdmissionDeps,
   { review, before, plan }: Attempt,
   { replacement }: Trial,
 ): Promise<string[] | string> {
   const { verdict, plan: fresh } = await gate.confirm(review.namespace, { ...plan, sent: replacement }, false);
-  if (verdict.cause !== 'Duplicate' || fresh.settings['on-duplicate'] !== 'reject') return [];
+  if (verdict.cause !== 'Duplicate' || isSkippedOnUpdate(before, fresh, verdict)) return [];
   if (updateAsksToRun(before, fresh)) return verdict.remedy.runs;
   return verdict.outcome === 'reject' ? `the new Job ${say(verdict, fresh, 'would')}` : [];
 }

@@ -40,6 +40,8 @@ export interface Life {
   held: boolean;
   /** It took the place of a finished Job of other work, within an update. */
   isUpdate: boolean;
+  /** It took the place of a failed Job, which the next deploy runs again. */
+  retriesFailure: boolean;
   created: number;
   /** When its pod was created. */
   began: number;
@@ -107,6 +109,8 @@ export function createHistory({ store, inFlight }: Pick<Network, 'store' | 'inFl
       reviewed: 'jobgate.dev/stamp' in annotations,
       held: job.spec.parallelism === 0,
       isUpdate: replaced !== undefined && replaced.work !== work,
+      retriesFailure:
+        replaced !== undefined && replaced.ended < replaced.deleted && !conditionOf(replaced.job, 'Complete'),
     } as Life);
   }
 

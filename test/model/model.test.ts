@@ -45,6 +45,13 @@ test.each(batches)(title, { timeout: 180_000 }, async ({ first, seeds }) => {
   if (seeds === BATCH) expect(Math.min(...counts)).toBeGreaterThan(first === 0 ? 3 : 0);
 });
 
+test.each([
+  [236, "a rollback begins while an upgrade's Job is held"],
+  [1413, 'an update goes back from a version that never started'],
+])('seed %i, in which %s', async (seed) => {
+  expect((await check(seed, 1, () => randomSequence(createRandom(seed)))).pods).toBeGreaterThan(0);
+});
+
 test('a seed plays the same every time', async () => {
   const play = async () => (await simulate(randomSequence(createRandom(7)), 7, newTally())).history();
   expect(await play()).toEqual(await play());

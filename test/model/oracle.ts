@@ -79,12 +79,16 @@ export function createOracle({ store, history, gaps, quiet, tally, violations }:
   /** When the run began, or a rollback last returned to it. Helm may delete the rollback's Job just before it is skipped. */
   const currentSince = (run: Life) =>
     others(run).reduce(
-      (time, { work, deploy, created, began, ended }) =>
-        work === run.work && deploy?.operation === 'rollback' && began === Infinity && ended < now()
-          ? Math.max(time, created)
+      (time, life) =>
+        life.work === run.work && life.deploy?.operation === 'rollback' && life.began === Infinity && life.ended < now()
+          ? Math.max(time, lastRollbackWith(life))
           : time,
       run.began,
     );
+  /** A Job that was still held belongs as well to a later rollback to the same content. */
+  const lastRollbackWith = ({ deploy, created, ended }: Life) =>
+    revisionsAfter(deploy!, ended).findLast((one) => one.operation === 'rollback' && one.content === deploy!.content)
+      ?.created ?? created;
 
   /** What Helm has done since the run, after which it no longer counts. */
   function whyNotInRelease(run: Life, life: Stopped) {
@@ -157,6 +161,7 @@ export function createOracle({ store, history, gaps, quiet, tally, violations }:
       (other === run || (quiet && !asks(other.created)));
     if (twin.token && !others(twin).some(isUsed)) return true;
     if (twin.isUpdate && twin.deploy?.operation !== 'rollback') return true;
+    if (twin.retriesFailure) return true;
     // In a series that spans names, only the deletion of a Job of this very name asks for another run.
     const isNamesake = (other: Life) => other.job.metadata.name === twin.job.metadata.name && other.work === twin.work;
     return asks(run.created) || (twin.kind.ordinary && twin.kind.naming !== 'fixed' && others(twin).some(isNamesake));
@@ -201,11 +206,6 @@ export function createOracle({ store, history, gaps, quiet, tally, violations }:
   /** Whether this run must keep a twin from starting now. */
   function forbidsTwin(run: Life, twin: Life) {
     if (run.work !== twin.work || run.began === Infinity || run.kind.run === 'always') return false;
-    if (run.ended === Infinity) return run.held && twin.held && twin.kind.run !== 'on-deploy' && !isAskedFor(twin, run);
-    if (run.completed === Infinity || !wasSeen(run) || isAskedFor(twin, run)) return false;
-    // Whether to hold a Job is decided from memory.
-    if (!quiet && !twin.held && !(twin.reviewed && gaps.isCalm() && Date.now() - msOf(run.recorded) > SECOND_MS))
-      return false;
     // One record serves a version, so a later Job of it takes the record over, however that ends.
     if (
       others(run).some(
@@ -217,6 +217,11 @@ export function createOracle({ store, history, gaps, quiet, tally, violations }:
           other.kind === run.kind,
       )
     )
+      return false;
+    if (run.ended === Infinity) return run.held && twin.held && twin.kind.run !== 'on-deploy' && !isAskedFor(twin, run);
+    if (run.completed === Infinity || !wasSeen(run) || isAskedFor(twin, run)) return false;
+    // Whether to hold a Job is decided from memory.
+    if (!quiet && !twin.held && !(twin.reviewed && gaps.isCalm() && Date.now() - msOf(run.recorded) > SECOND_MS))
       return false;
     const changes = [
       ...[...times.account, ...times.key],

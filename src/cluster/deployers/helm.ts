@@ -66,6 +66,13 @@ function operationOf(
   return isUnderWay(head) || isLateHook || isNewRollback ? operationIn({ head, revision }) : 'none';
 }
 
+/** A rollback can begin while an upgrade's ordinary Job is still held. That Job is no part of it. */
+function predatesRollback({ head, revision }: FoundRevision, namespace: string, plan: Plan): boolean {
+  const { name, creationTimestamp = '' } = plan.sent.metadata;
+  if (!revision.isRollback || isHelmHook(plan)) return false;
+  return !jobNamed(revision.jobs, namespace, name) || Date.parse(creationTimestamp) < head.createdMs;
+}
+
 /** How Helm's record names a hook. */
 const hookNameOf = ({ sent: { metadata } }: Plan): string | undefined => (metadata.generateName ? '' : metadata.name);
 
@@ -226,7 +233,9 @@ export function createHelmFinder(deps: ReaderDeps): HelmFinder {
       if (fact.is !== 'known' || !fact.value) return fact as Fact<undefined>;
       const found = fact.value;
       const number = found.head.number + (upcoming ? 1 : 0);
-      const operation = operationOf(found, query, isHelmHook(plan), run);
+      const operation = predatesRollback(found, namespace, plan)
+        ? 'upgrade'
+        : operationOf(found, query, isHelmHook(plan), run);
       const mayRepeat = run !== undefined && deployerOf(plan.origin).reconciles(plan.sent);
       const [earlier, jobThatRan] = await Promise.all([
         historyOf(

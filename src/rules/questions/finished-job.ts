@@ -16,7 +16,7 @@ import { DAY_MS } from '../runs/history.js';
 import type { JobRun } from '../runs/job-run.js';
 import { describeToken, requestOf } from '../runs/tokens.js';
 import { describeObjections, describeSigns } from '../verdict/say.js';
-import type { Judgement } from '../verdict/verdict.js';
+import type { Duplicate, Judgement } from '../verdict/verdict.js';
 import { decide } from './decide.js';
 import { standingOf } from './duplicate.js';
 
@@ -108,6 +108,11 @@ export async function whyReplacedAfterTtl(
 /** An update that changes a Job asks for it to run, even to a version that has run, unless a setting pins it. */
 export const updateAsksToRun = (before: Plan, after: Plan): boolean =>
   after.settings.run !== 'once-ever' && !(after.sources.version && before.hash === after.hash);
+
+/** An update is skipped only if the version stays, a rollback returns to it, or `run` allows each version one run. */
+export const isSkippedOnUpdate = (before: Plan, after: Plan, { isRollback }: Duplicate): boolean =>
+  after.settings['on-duplicate'] === 'skip' &&
+  (before.hash === after.hash || Boolean(isRollback) || after.settings.run === 'once');
 
 /** Whether its deployer's next request, or the controller, is about to have a Job that is past its TTL run again. */
 export async function runsAgainAfterTtl(job: Job, plan: Plan, observation: Observation): Promise<boolean> {
