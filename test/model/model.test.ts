@@ -48,6 +48,7 @@ test.each(batches)(title, { timeout: 180_000 }, async ({ first, seeds }) => {
 test.each([
   [236, "a rollback begins while an upgrade's Job is held"],
   [1413, 'an update goes back from a version that never started'],
+  [5204, 'two replicas put twins in a queue in different orders'],
 ])('seed %i, in which %s', async (seed) => {
   expect((await check(seed, 1, () => randomSequence(createRandom(seed)))).pods).toBeGreaterThan(0);
 });

@@ -7,14 +7,19 @@ import { resolveSettings } from '../../rules/plan/settings.js';
 import { isSelectedBy } from '../../rules/pods/pod.js';
 import type { JobIdentity } from '../../rules/runs/job-run.js';
 import type { CachedJob } from './job-index.js';
+import { claimantOf } from './run-index.js';
 import type { View } from './view.js';
 
 type Place = Pick<CachedJob, 'namespace' | 'series' | 'uid' | 'queuedAtMs'>;
 
-const order = (a: Place, b: Place): number => a.queuedAtMs - b.queuedAtMs || a.uid.localeCompare(b.uid);
-
 /** The unfinished Job of the series that is next before this one: any that runs, or is held and came earlier. */
-function nextBefore({ jobs }: View, own: Place, policies: readonly JobPolicy[]): CachedJob | undefined {
+function nextBefore({ jobs, runs }: View, own: Place, policies: readonly JobPolicy[]): CachedJob | undefined {
+  // Replicas may differ on who came first. A Job that has claimed its version keeps its turn, since its twins wait for it.
+  const claimants = new Set(runs.ofSeries(own.namespace, own.series).map((run) => claimantOf(run)?.uid));
+  const order = (a: Place, b: Place): number =>
+    Number(claimants.has(b.uid)) - Number(claimants.has(a.uid)) ||
+    a.queuedAtMs - b.queuedAtMs ||
+    a.uid.localeCompare(b.uid);
   // A Job was cached under the policies that the watch had shown by then, which after a restart may be none.
   const setSeries = policies.filter(({ spec }) => spec?.settings?.series !== undefined);
   const seriesOf = ({ series, selectable: of }: CachedJob): string =>
