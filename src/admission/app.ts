@@ -4,6 +4,7 @@ import { TRUSTED_ROUTE } from '../cluster/self/trusted-entry.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Metrics } from '../runtime/metrics.js';
+import { within } from '../runtime/within.js';
 import { audit } from './audit.js';
 import { createBodyReader } from './body.js';
 import type { AdmissionDeps } from './gate.js';
@@ -31,13 +32,6 @@ const KEEP_ALIVE_MS = 100_000;
 const REQUEST_TIMEOUT_MS = 30_000;
 
 const WRONG_TYPE = 'the content type must be application/json';
-
-function within<T>(leftMs: number, budgetMs: number, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error(`no verdict within ${budgetMs} ms`)), leftMs);
-    void work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
 
 /** Builds the webhook. It does not listen. */
 export function buildApp(deps: AppDeps): FastifyInstance<Server> {
@@ -69,7 +63,10 @@ export function buildApp(deps: AppDeps): FastifyInstance<Server> {
       // The API server's clock also ran while a large review waited for room.
       const leftMs = Math.max(0, budgetMs - (performance.now() - startedMs));
       try {
-        return reviewOf(review.uid, await within(leftMs, budgetMs, handler(review, Date.now() + leftMs)));
+        return reviewOf(
+          review.uid,
+          await within(leftMs, `no verdict within ${budgetMs} ms`, handler(review, Date.now() + leftMs)),
+        );
       } catch (error) {
         metrics.admissionErrors.inc({ route });
         const { namespace } = review;

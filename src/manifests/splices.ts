@@ -2,6 +2,7 @@
 
 import { isScalar, stringify, type ParsedNode, type ScalarTag, type YAMLMap } from 'yaml';
 import { isObject, type JsonObject } from '../rules/job/job.js';
+import { unicodeEscape } from '../rules/job/text.js';
 import { readUnquoted } from './dialect.js';
 
 export type MapPair = YAMLMap.Parsed['items'][number];
@@ -9,8 +10,7 @@ export type Home = { map: YAMLMap.Parsed; pair: MapPair };
 
 /** JSON, which is also YAML once the characters that YAML forbids or folds are escaped. */
 function toJson(value: unknown, step?: string): string {
-  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(value, null, step).replace(/[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g, escape);
+  return JSON.stringify(value, null, step).replace(/[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g, unicodeEscape);
 }
 
 /** Leaves text bare only where every YAML dialect reads it as that text. */

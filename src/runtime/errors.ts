@@ -8,6 +8,9 @@ export class UserError extends Error {
   }
 }
 
+/** Of the commands that follow a Job or a deploy to its end. */
+export const EXIT_CODES = { failed: 4, timedOut: 5 };
+
 /** One of jobgate's own objects in the cluster cannot be used. */
 export class DamagedObject extends UserError {
   constructor(

@@ -1,4 +1,3 @@
-import type { V1Pod } from '@kubernetes/client-node';
 import {
   claimsOf,
   databasesAmong,
@@ -10,13 +9,10 @@ import {
   type Holder,
   type Storage,
 } from '../../rules/facts/databases.js';
-import type { Job, KubeObject, Raw } from '../../rules/job/job.js';
+import type { Job } from '../../rules/job/job.js';
+import { hasEnded } from '../../rules/pods/pod.js';
 import { visit, type KubeApi } from '../client/api.js';
 import { CONTEXT_RESOURCES, PODS } from '../client/resources.js';
-
-/** An evicted pod stays in the API, while its storage is gone. */
-const hasEnded = ({ status }: KubeObject & Pick<Raw<V1Pod>, 'status'>): boolean =>
-  status?.phase === 'Failed' || status?.phase === 'Succeeded';
 
 /** Workloads are read as well as pods, because one that was just applied has no pod yet. */
 export async function readDatabases(api: KubeApi, namespace: string, job: Job): Promise<Database[]> {
@@ -26,6 +22,7 @@ export async function readDatabases(api: KubeApi, namespace: string, job: Job): 
     ...[CONTEXT_RESOURCES.StatefulSet, CONTEXT_RESOURCES.Deployment].map((resource) =>
       visit(api, { resource, namespace }, (workload) => keep(holderOfWorkload(resource.kind, workload))),
     ),
+    // An evicted pod stays in the API, while its storage is gone.
     visit(api, { resource: PODS, namespace, fieldSelector: 'spec.restartPolicy=Always' }, (pod) =>
       keep(hasEnded(pod) ? undefined : holderOfPod(pod)),
     ),

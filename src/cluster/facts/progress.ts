@@ -1,7 +1,8 @@
 /** Reads how far an unfinished Job has got. The rights of the role `view` are enough. */
 import type { KubeObject, StoredJob } from '../../rules/job/job.js';
 import { isDecided, isPaused } from '../../rules/job/state.js';
-import { blockageOf, isLive, type Blockage, type KubeEvent } from '../../rules/pods/progress.js';
+import { isLive } from '../../rules/pods/pod.js';
+import { blockageOf, type Blockage, type KubeEvent } from '../../rules/pods/progress.js';
 import type { PodWithStatus } from '../../rules/runs/attempts.js';
 import { tolerating, visit, type KubeApi } from '../client/api.js';
 import { podsOf } from '../client/jobs.js';

@@ -1,4 +1,4 @@
-import { show } from '../../rules/job/text.js';
+import { show, unicodeEscape } from '../../rules/job/text.js';
 import { printData, printLines, printTable, type Io } from '../shared/output.js';
 import type { Block, Cell } from './layout.js';
 import type { NamespaceReport } from './tally.js';
@@ -24,7 +24,7 @@ export async function printForTerminal(io: Io, blocks: Block[]): Promise<void> {
  * renderers differ over a pipe in a table, so those two are written as JSON would escape them.
  */
 function codeSpan(text: string): string {
-  const escaped = show(text).replace(/[`|]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  const escaped = show(text).replace(/[`|]/g, unicodeEscape);
   return `\`${escaped}\``;
 }
 

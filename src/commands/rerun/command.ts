@@ -2,6 +2,7 @@ import { Option, type Command } from 'commander';
 import { tolerating } from '../../cluster/client/api.js';
 import { deleteJob } from '../../cluster/client/jobs.js';
 import { helmDeletePoliciesOf } from '../../rules/job/hooks.js';
+import { EXIT_CODES } from '../../runtime/errors.js';
 import { jobName } from '../kubectl-spellings.js';
 import { describeFailure } from '../shared/attempts.js';
 import { parseTimeout } from '../shared/duration.js';
@@ -23,10 +24,10 @@ interface RerunOptions extends ClusterOptions {
 
 const ENDINGS: Record<RerunResult['outcome'], { words: string; exitCode: number }> = {
   Complete: { words: 'completed', exitCode: 0 },
-  Failed: { words: 'failed', exitCode: 4 },
-  NotRun: { words: 'ended without a pod', exitCode: 4 },
-  Abandoned: { words: 'was deleted before it was seen to finish', exitCode: 4 },
-  Running: { words: 'has not finished within the timeout, and goes on', exitCode: 5 },
+  Failed: { words: 'failed', exitCode: EXIT_CODES.failed },
+  NotRun: { words: 'ended without a pod', exitCode: EXIT_CODES.failed },
+  Abandoned: { words: 'was deleted before it was seen to finish', exitCode: EXIT_CODES.failed },
+  Running: { words: 'has not finished within the timeout, and goes on', exitCode: EXIT_CODES.timedOut },
 };
 
 async function rerun(cluster: Cluster, name: string, options: RerunOptions, io: Io): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Readable, Writable } from 'node:stream';
 import { Option } from 'commander';
+import { unicodeEscape } from '../../rules/job/text.js';
 
 /** What a command may use of its process. `process` itself fits. */
 export interface Io {
@@ -33,7 +34,7 @@ export function write(stream: Writable, data: string | Uint8Array): Promise<void
 const UNPRINTABLE = /[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
 
 export function printable(text: string): string {
-  return text.replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return text.replace(UNPRINTABLE, unicodeEscape);
 }
 
 export function printLines(stream: Writable, lines: readonly string[]): Promise<void> {

@@ -3,7 +3,7 @@ import type { WriteStream } from 'node:tty';
 import { Option, type Command } from 'commander';
 import { hasStatus, NoAnswer } from '../../cluster/client/api.js';
 import { show } from '../../rules/job/text.js';
-import { messageOf, UserError } from '../../runtime/errors.js';
+import { EXIT_CODES, messageOf, UserError } from '../../runtime/errors.js';
 import { clusterCommand, namespaceOption, withCluster, type Cluster, type ClusterOptions } from '../shared/connect.js';
 import { formatDuration, parseTimeout } from '../shared/duration.js';
 import { describeMode, findMode, findOwnNamespace } from '../shared/installation.js';
@@ -21,8 +21,6 @@ interface StatusOptions extends ClusterOptions {
 
 const POLL_MS = 2000;
 const DEFAULT_TIMEOUT_MS = 1_800_000;
-/** As `jobgate rerun` has them. */
-const EXIT_CODES = { failed: 4, timedOut: 5 };
 const [HOME, CLEAR_LINE, CLEAR_BELOW] = ['\u001b[H', '\u001b[2K', '\u001b[J'];
 const CLEAR_SCREEN = `${HOME}\u001b[2J`;
 

@@ -6,7 +6,7 @@ import { undoesWork } from '../../rules/job/hooks.js';
 import { finishedAtOf } from '../../rules/job/state.js';
 import type { Plan } from '../../rules/plan/plan.js';
 import { releaseOf, showsInstallation, type RunContext } from '../../rules/runs/context.js';
-import { runName, type JobRun } from '../../rules/runs/job-run.js';
+import { likelyReleaseOf, runName, type JobRun } from '../../rules/runs/job-run.js';
 import { overtaken, started, superseded, undoneBy, type RunStart } from '../../rules/runs/transitions.js';
 
 /** A run that began after this Job had ended is not affected by it. */
@@ -32,8 +32,7 @@ async function undoRuns(ledger: Ledger, namespace: string, plan: Plan, context: 
   const runs = (await ledger.all(namespace)).filter(
     ({ spec }) => deployerOf(spec).releases && spec.series !== plan.series,
   );
-  const { releases } = deployerOf(plan.origin);
-  const named = releases?.of(plan.sent, 'Job') ?? releases?.hint?.(plan.sent);
+  const named = likelyReleaseOf(plan);
   const isOnRecord = runs.some(({ spec }) => releaseOf(spec.context) === named);
   const release = showsInstallation(context) ? releaseOf(context) : isOnRecord ? named : undefined;
   const affected = (run: JobRun): boolean =>

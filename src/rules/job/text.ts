@@ -4,6 +4,9 @@ export function clip(text: string, maxLength: number): string {
   return text.length <= maxLength ? text : `${text.slice(0, maxLength - 1).toWellFormed()}…`;
 }
 
+/** As JSON escapes a character. */
+export const unicodeEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
 /** A user's text inside a message: short, quoted, and without control characters, which a warning may not hold. */
 export function quote(text: string): string {
   return JSON.stringify(clip(text, 80)).replace(

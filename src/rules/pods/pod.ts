@@ -70,10 +70,11 @@ export function gateIndexOf({ spec }: Pod): number | undefined {
 
 export const isGated = (pod: Pod): boolean => gateIndexOf(pod) !== undefined && !pod.metadata.deletionTimestamp;
 
-export const isPastGate = (pod: Pod): boolean =>
-  gateIndexOf(pod) === undefined &&
-  !pod.metadata.deletionTimestamp &&
-  !['Succeeded', 'Failed'].includes(pod.status?.phase ?? '');
+export const hasEnded = ({ status }: Pod): boolean => status?.phase === 'Succeeded' || status?.phase === 'Failed';
+
+export const isLive = (pod: Pod): boolean => !pod.metadata.deletionTimestamp && !hasEnded(pod);
+
+export const isPastGate = (pod: Pod): boolean => gateIndexOf(pod) === undefined && isLive(pod);
 
 /** The workload as `wait-for` would name it, or else the pod itself. A Deployment's name begins that of its ReplicaSets. */
 export function workloadOf(pod: Pod): string {

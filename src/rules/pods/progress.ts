@@ -4,6 +4,7 @@ import type { Job, KubeObject, Raw } from '../job/job.js';
 import { clip } from '../job/text.js';
 import { isHeld } from '../plan/stamp.js';
 import { isSidecar, statusesOf, type PodWithStatus } from '../runs/attempts.js';
+import { isLive } from './pod.js';
 
 export type KubeEvent = KubeObject & Raw<CoreV1Event>;
 
@@ -59,9 +60,6 @@ function eventsOn({ metadata }: KubeObject, events: readonly KubeEvent[]): KubeE
     .filter(({ involvedObject, source }) => involvedObject.uid === metadata.uid && source?.component !== 'jobgate')
     .sort((a, b) => lastSeenMs(a) - lastSeenMs(b) || versionOf(a) - versionOf(b));
 }
-
-export const isLive = ({ metadata, status }: PodWithStatus): boolean =>
-  !metadata.deletionTimestamp && status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
 
 /**
  * The kubelet reports on a pod only when it has dealt with every container. Until a postStart hook or the next pull has

@@ -111,7 +111,7 @@ export function versionLabel({ sent, settings }: Plan): string {
   return clip(settings.version ?? label(VERSION_LABEL) ?? fromImage, 128);
 }
 
-/** As far as the Job itself shows it. Nothing is decided from it. */
+/** As far as the Job itself shows it. A hook only hints at its release. */
 export function likelyReleaseOf({ sent, origin }: Plan): string | undefined {
   const { releases } = deployerOf(origin);
   return releases?.of(sent, 'Job') ?? releases?.hint?.(sent);

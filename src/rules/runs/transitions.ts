@@ -27,7 +27,7 @@ import {
 } from './job-run.js';
 import { filledContext } from './provisional.js';
 import { withTokensOf } from './tokens.js';
-import { durationSecondsOf, runCountsOf, totalsOf } from './totals.js';
+import { durationSecondsOf, runCountsOf, totalsOf, type Totals } from './totals.js';
 
 export type RunStart = Pick<RunSpec, 'startedAt' | 'cause' | 'reason' | 'context' | 'parts' | 'release'>;
 
@@ -159,7 +159,7 @@ export function recordedByPerson(
 }
 
 /** The counters, with what an older JobRun only implies written out before the run that it rests on is replaced. */
-function duplicatesOf(run: JobRun): Duplicates {
+function duplicatesOf(run: JobRun): Duplicates & Pick<Totals, 'rejected' | 'wouldReject' | 'secondsSaved'> {
   const { rejected, wouldReject, secondsSaved } = totalsOf(run);
   return { ...run.spec.duplicates, rejected, wouldReject, secondsSaved };
 }
@@ -176,14 +176,14 @@ export function counted(run: JobRun, { outcome, ground }: Sighting, mode: Mode, 
   const lastAt = timestamp(nowMs);
   const sameHour = old.burstSince !== undefined && nowMs - Date.parse(old.burstSince) < HOUR_MS;
   const burst = sameHour ? { burst: (old.burst ?? 0) + 1 } : { burst: 1, burstSince: lastAt };
-  const [totals, rejections] = [totalsOf(run), Number(outcome === 'reject')];
+  const rejections = Number(outcome === 'reject');
   const counts =
     mode === 'audit'
-      ? { audited: old.audited + 1, wouldReject: totals.wouldReject + rejections }
+      ? { audited: old.audited + 1, wouldReject: old.wouldReject + rejections }
       : {
           stopped: old.stopped + 1,
-          rejected: totals.rejected + rejections,
-          secondsSaved: totals.secondsSaved + durationSecondsOf(run),
+          rejected: old.rejected + rejections,
+          secondsSaved: old.secondsSaved + durationSecondsOf(run),
           lastStoppedAt: lastAt,
         };
   const duplicates = { ...old, ...counts, ground: ground?.name, lastAt, lastJob: uid, ...burst };
